@@ -1,0 +1,36 @@
+"""Can agents that learned apart understand each other?
+
+Names load on first use, so that planning a workflow does not import torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Agent": "agents.agent",
+    "Channel": "channels.base",
+    "IsolectError": "errors",
+    "Message": "agents.message",
+    "MultiTokenQuantizer": "channels.quantizer",
+    "cross_validate": "evaluation.pairs",
+    "load_agent": "agents.checkpoints",
+    "load_population": "agents.checkpoints",
+    "overlap_partition": "data.partition",
+    "register_channel": "channels.registry",
+    "train_isolated": "training.api",
+    "train_together": "training.api",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module 'isolect' has no attribute {name!r}")
+    return getattr(import_module(f"isolect.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Networks, agents, their messages and their checkpoints."""

@@ -1,0 +1,1 @@
+"""What travels from a speaker to a listener: one file per channel."""

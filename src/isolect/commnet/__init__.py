@@ -1,0 +1,1 @@
+"""CommNet: the model, its tasks and its trainer."""

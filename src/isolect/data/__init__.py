@@ -1,0 +1,1 @@
+"""Sources, readers and the partition of Eq. 4."""

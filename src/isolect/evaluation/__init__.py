@@ -1,0 +1,1 @@
+"""From trained agents to tidy tables."""

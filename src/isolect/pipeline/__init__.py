@@ -1,0 +1,1 @@
+"""From settings to the keyed jobs that Snakemake runs."""

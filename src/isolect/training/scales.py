@@ -1,0 +1,23 @@
+"""The three scales' training settings."""
+
+from dataclasses import fields
+from typing import Any
+
+from isolect.errors import IsolectError
+from isolect.training.settings import TrainingSettings
+
+SCALES: dict[str, dict[str, Any]] = {
+    "smoke": {"width": 16, "batch_size": 16, "steps": 12},
+    "laptop": {"width": 32, "batch_size": 32, "steps": 300},
+    "paper": {"width": 128, "batch_size": 256, "steps": 2000, "recipe": "reference"},
+}
+
+
+def settings_at(scale: str, **changes: Any) -> TrainingSettings:
+    """The scale's settings, with `changes` applied."""
+    if scale not in SCALES:
+        raise IsolectError(f"Unknown scale {scale!r}. Use one of {', '.join(SCALES)}.")
+    known = [field.name for field in fields(TrainingSettings)]
+    if unknown := sorted(set(changes) - set(known)):
+        raise IsolectError(f"Unknown setting {unknown[0]!r}. Use one of {', '.join(known)}.")
+    return TrainingSettings(**{**SCALES[scale], **changes})
