@@ -25,17 +25,21 @@ class Task:
     output: str  # a path below results/, with {key} in it
     inputs: Mapping[str, "Task | Sequence[Task] | Mapping[str, Task]"] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)  # JSON values
-    code: Sequence[str] = ()  # modules that the step loads by name, such as its channel's
+    code: Sequence[str] = ()  # each "module" or "module:function" that the step loads by name
     labels: Mapping[str, Any] = field(default_factory=dict)  # columns for its rows; not keyed
     unkeyed: Mapping[str, Any] = field(default_factory=dict)  # params that change no result
 
+    @property
+    def modules(self) -> list[str]:
+        return [name.partition(":")[0] for name in (self.step, *self.code)]
+
     @cached_property
     def code_hash(self) -> str:
-        return hash_code(self.step.partition(":")[0], *self.code)
+        return hash_code(*self.modules)
 
     @cached_property
     def key(self) -> str:
-        recipe = [self.step, self.code_hash, self.params, self.inputs]
+        recipe = [self.step, list(self.code), self.code_hash, self.params, self.inputs]
         text = json.dumps(recipe, sort_keys=True, default=_key_of)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 

@@ -1,0 +1,140 @@
+"""The settings of a run, and builders of the tasks that experiments share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from isolect.channels.registry import channel_modules, register_channel
+from isolect.pipeline.tasks import Task
+from isolect.training.scales import settings_at
+from isolect.training.settings import TrainingSettings
+
+T = TypeVar("T")
+
+OVERLAPS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+FEW_OVERLAPS = (0.1, 0.5, 0.9)
+SMOKE_OVERLAPS = (0.1, 0.9)
+SMOKE_AGENTS = 3
+
+
+class Plan:
+    """Equal calls give tasks with equal keys, so figures that need the same agents share them."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.config = config
+        self.scale: str = config.get("scale", "laptop")
+        self.smoke = self.scale == "smoke"
+        self.seeds: list[int] = list(config.get("seeds", [0]))
+        self.datasets: list[str] = list(config.get("datasets", ["mnist"]))
+        self.channels: list[str] = list(config.get("channels", ["ae", "vq1", "vq32"]))
+        self.agents: int | None = config.get("agents") or (SMOKE_AGENTS if self.smoke else None)
+        for name, builder in config.get("own_channels", {}).items():
+            register_channel(name, builder)
+
+    def thin(self, sweep: Iterable[T]) -> list[T]:
+        """The whole sweep, or at smoke scale only its two ends."""
+        values = list(sweep)
+        return [values[0], values[-1]] if self.smoke and len(values) > 2 else values
+
+    def overlaps(self, dataset: str) -> list[float]:
+        if self.smoke:
+            usual: Sequence[float] = SMOKE_OVERLAPS
+        else:
+            usual = OVERLAPS if self.scale == "paper" or dataset == "mnist" else FEW_OVERLAPS
+        return sorted(map(float, self._option(dataset, "overlaps") or usual))
+
+    def settings(self, dataset: str, channel: str, **changes: Any) -> TrainingSettings:
+        """The scale's settings, then the config's for all data and for this set, then `changes`."""
+        chosen = {**self.config.get("training", {}), **self._own(dataset).get("training", {})}
+        return settings_at(self.scale, **{**chosen, "channel": channel, **changes})
+
+    def dataset(self, name: str) -> Task:
+        return Task(
+            rule="fetch",
+            step="isolect.data.fetch:fetch_dataset",
+            output=f"datasets/{name}/{{key}}.safetensors",
+            params={"name": name},
+            labels={"dataset": name, "dataset_title": name, "data_note": "", "scale": self.scale},
+        )
+
+    def partition(self, dataset: str, overlap: float | None, seed: int) -> Task:
+        """Eq. 4, or with `overlap=None` all the training data for every agent."""
+        data = self.dataset(dataset)
+        return Task(
+            rule="partition",
+            step="isolect.data.split:partition_dataset",
+            output=f"partitions/{dataset}/{{key}}.safetensors",
+            inputs={"dataset": data},
+            params={
+                "overlap": overlap,
+                "validation_per_class": self._option(dataset, "validation_per_class"),
+                "seed": seed,
+            },
+            labels={**data.labels, "overlap": overlap, "seed": seed},
+        )
+
+    def population(
+        self,
+        dataset: str,
+        channel: str,
+        overlap: float | None,
+        seed: int,
+        agents: int | None = None,
+        together: bool = False,
+        **changes: Any,
+    ) -> Task:
+        """Train one agent per class, or the first `agents` of them."""
+        partition = self.partition(dataset, overlap, seed)
+        settings = asdict(self.settings(dataset, channel, **changes))
+        return Task(
+            rule="train",
+            step="isolect.training.population:train_population",
+            output=f"models/{dataset}/{{key}}/population.json",
+            inputs={"dataset": partition.inputs["dataset"], "partition": partition},
+            params={
+                "settings": settings,
+                "seed": seed,
+                "agents": min(filter(None, [agents, self.agents]), default=None),
+                "together": together,
+                "snapshots": overlap in (0.1, None),
+            },
+            code=channel_modules(channel),
+            labels={**partition.labels, **settings},
+        )
+
+    def pairs(self, population: Task) -> Task:
+        """Score every speaker with every listener."""
+        step = "isolect.evaluation.cross_validation:cross_validate_population"
+        return _measure("cross_validate", "pairs", step, population, {})
+
+    def evaluate(self, step: str, population: Task, **params: Any) -> Task:
+        """Call `step(output, population, dataset, partition, **params)`, which writes a table."""
+        return _measure("evaluate", "evaluations", step, population, params)
+
+    def collect(self, name: str, tasks: Iterable[Task]) -> Task:
+        """Stack the tasks' tables, each with those of its labels that it lacks as columns."""
+        parts = list(tasks)
+        return Task(
+            rule="collect",
+            step="isolect.pipeline.collect:collect_tables",
+            output=f"collected/{name}/{{key}}.parquet",
+            inputs={"tables": parts},
+            params={"labels": [dict(part.labels) for part in parts]},
+        )
+
+    def _own(self, dataset: str) -> Mapping[str, Any]:
+        return self.config.get("per_dataset", {}).get(dataset, {})
+
+    def _option(self, dataset: str, name: str) -> Any:
+        return self._own(dataset).get(name, self.config.get(name))
+
+
+def _measure(rule: str, folder: str, step: str, population: Task, params: dict[str, Any]) -> Task:
+    return Task(
+        rule=rule,
+        step=step,
+        output=f"{folder}/{population.labels['dataset']}/{{key}}.parquet",
+        inputs={**population.inputs, "population": population},
+        params=params,
+        labels=population.labels,
+    )
