@@ -1,0 +1,47 @@
+"""From a table of pairs to the four losses that are always shown together."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+LOSSES = ["stranger", "shuffled", "own", "blind"]
+
+
+def speaker_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """One row per `by`, seed and speaker, with the columns in LOSSES.
+
+    `stranger` and `shuffled` are means over the other agents' listeners, sent the right and a
+    wrong sample's message; `own` is the speaker's own listener; `blind` needs no message.
+    """
+    is_own = pairs["speaker"] == pairs["listener"]
+    losses = pairs.assign(
+        stranger=pairs["loss"].mask(is_own),
+        shuffled=pairs["shuffled_loss"].mask(is_own),
+        own=pairs["loss"].where(is_own),
+        blind=pairs["blind_loss"],
+    )
+    return losses.groupby([*by, "seed", "speaker"], as_index=False)[LOSSES].mean()
+
+
+def seed_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """One row per `by` and seed. Pairs share agents, so only seeds are independent."""
+    return speaker_losses(pairs, by).groupby([*by, "seed"], as_index=False)[LOSSES].mean()
+
+
+def replicates(pairs: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    """The rows to draw a spread over, and their name: seeds or, given one seed, speakers."""
+    seeds = pairs["seed"].nunique()
+    if seeds > 1:
+        return seed_losses(pairs, by), f"{seeds} seeds"
+    return speaker_losses(pairs, by), f"{pairs['speaker'].nunique()} speakers (one seed)"
+
+
+def understood(losses: pd.DataFrame) -> float:
+    """How far the right message takes a stranger from the shuffled loss (0) to the own loss (1).
+
+    NaN if the speaker's own listener does not beat the blind guess: there is nothing to understand.
+    """
+    mean = losses[LOSSES].mean()
+    if mean["own"] >= min(mean["blind"], mean["shuffled"]):
+        return float("nan")
+    return float((mean["shuffled"] - mean["stranger"]) / (mean["shuffled"] - mean["own"]))

@@ -1,0 +1,96 @@
+"""Marks shared by every figure that sets a stranger's loss beside its controls."""
+
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from isolect.evaluation.losses import understood
+from isolect.figures.style import INK, MUTED
+
+LOSS_LABEL = "Loss (MSE)"
+OVERLAP_LABEL = "Overlap p of the training data"
+
+_SHUFFLED: dict[str, Any] = {
+    "color": INK,
+    "marker": "x",
+    "markersize": 3.6,
+    "markeredgewidth": 0.7,
+    "linewidth": 0.6,
+}
+_OWN: dict[str, Any] = {
+    "marker": "o",
+    "markerfacecolor": "white",
+    "markeredgewidth": 0.8,
+    "linestyle": ":",
+    "linewidth": 1,
+}
+_BLIND: dict[str, Any] = {"color": MUTED, "linestyle": (0, (5, 2)), "linewidth": 0.9}
+
+
+def plot_spread(ax: Axes, rows: pd.DataFrame, x: str, y: str, **line: Any) -> None:
+    """The mean of `y` at each `x`, and one standard deviation either side."""
+    lone_point = rows[x].nunique() == 1
+    sns.lineplot(
+        rows,
+        x=x,
+        y=y,
+        errorbar="sd",
+        err_style="bars" if lone_point else "band",
+        err_kws={"linewidth": 0.8} if lone_point else {"alpha": 0.16, "linewidth": 0},
+        legend=False,
+        ax=ax,
+        **line,
+    )
+    ax.set(xlabel="", ylabel="")
+
+
+def plot_controls(ax: Axes, losses: pd.DataFrame, x: str, **line: Any) -> None:
+    """The stranger's loss against `x` in the style `line`, its shuffled control and own loss."""
+    mean = losses.groupby(x)[["shuffled", "own"]].mean()
+    plot_spread(ax, losses, x, "stranger", **line)
+    ax.plot(mean["shuffled"], zorder=4, **_SHUFFLED)
+    ax.plot(mean["own"], color=line["color"], **_OWN)
+
+
+def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
+    """Run the loss axis from zero, and shade what is worse than using no message at all."""
+    blind = losses["blind"].mean()
+    top = 1.16 * losses[["stranger", "shuffled", "own", "blind"]].max(axis=None)
+    ax.axhspan(blind, top, color="#f3f3f3", zorder=0, linewidth=0)
+    ax.axhline(blind, **_BLIND)
+    ax.set_ylim(0, top)
+    if label:
+        ax.annotate(
+            "worse than no message",
+            (0.5, 1),
+            (0, -3),
+            xycoords="axes fraction",
+            textcoords="offset points",
+            ha="center",
+            va="top",
+            size=6.3,
+            style="italic",
+            color=MUTED,
+        )
+
+
+def understood_text(losses: pd.DataFrame) -> str:
+    share = understood(losses)
+    return "did not learn" if pd.isna(share) else f"{share:z.0%} understood"
+
+
+def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> None:
+    """Name the four losses below the panels."""
+    entries = {
+        f"stranger, ± s.d. over {spread}": {"color": MUTED, "marker": "s", "markeredgewidth": 0},
+        "stranger, wrong message": _SHUFFLED,
+        "own listener": {"color": MUTED, **_OWN},
+    }
+    lines = {"linestyle": ""} if markers_only else {}
+    handles = [Line2D([], [], label=name, **style | lines) for name, style in entries.items()]
+    handles.append(Line2D([], [], label="blind guess", **_BLIND))
+    figure.legend(handles=handles, loc="outside lower center", ncols=4, columnspacing=1.4)

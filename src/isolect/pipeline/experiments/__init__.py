@@ -1,0 +1,1 @@
+"""Which jobs each figure needs. Every module here lists its `FIGURES`."""
