@@ -1,0 +1,170 @@
+"""Eq. 4: each agent gets one class of its own, plus a pool that all agents share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from isolect.errors import IsolectError
+
+MOST_VALIDATION = 50  # per class, by default
+FEWEST_TRAINING = 2  # per class: one to share and one to keep
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Sorted positions in the data. `train` has one array per sorted class, pool included."""
+
+    train: list[np.ndarray]
+    validation: np.ndarray
+    shared: np.ndarray
+    overlap_reached: float  # the pool's share of an agent's data; rounding moves it from p
+
+    @classmethod
+    def from_parts(
+        cls, private: Sequence[np.ndarray], shared: np.ndarray, validation: np.ndarray
+    ) -> "Split":
+        train = [np.sort(np.concatenate([own, shared])) for own in private]
+        reached = len(shared) * len(train) / sum(map(len, train))
+        return cls(train, np.sort(validation), np.sort(shared), reached)
+
+
+def overlap_partition(
+    labels: ArrayLike,
+    overlap: float,
+    validation_per_class: int | None = None,
+    seed: int = 0,
+    *,
+    groups: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Split:
+    """Give each class to one agent, so that the share `overlap` of its data is common to all.
+
+    Classes are cut to the smallest. The validation samples depend on `seed` but not on `overlap`;
+    by default they are a fifth of the smallest class, and at most 50 per class.
+
+    Samples with equal `groups` (duplicates, or one patient's images) never end up in different
+    parts. A group with several labels goes to its commonest, and its other members are left out.
+    `class_names`, one per sorted class, only make messages readable.
+    """
+    check_overlap(overlap)
+    names, members, groups = shuffle_classes(labels, groups, seed)
+    if validation_per_class is None:
+        validation_per_class = default_validation(min(map(len, members)))
+    check_validation(validation_per_class)
+
+    validation, remaining = [], []
+    for name, rows in zip(class_names or names, members, strict=True):
+        held = _take_exactly(rows, groups, validation_per_class)
+        rest = rows[~np.isin(groups[rows], groups[held])]
+        if len(rest) < FEWEST_TRAINING:
+            raise class_too_small(name, len(rows), len(rest), validation_per_class)
+        validation.append(held)
+        remaining.append(rest)
+
+    per_class = min(map(len, remaining))
+    given = shared_per_class(per_class, len(names), overlap)
+    private, shared = [], []
+    for rest in remaining:
+        kept = _take_exactly(rest, groups, per_class)
+        pooled = _fit_groups(groups[kept], given)
+        shared.append(kept[pooled])
+        private.append(kept[~pooled])
+    return Split.from_parts(private, np.concatenate(shared), np.concatenate(validation))
+
+
+def shared_per_class(per_class: int, classes: int, overlap: float) -> int:
+    """Eq. 4: s = pP / (m - p(m - 1)), so that the pool ms is the share p of P + (m - 1)s."""
+    return min(round(overlap * per_class / (classes - overlap * (classes - 1))), per_class)
+
+
+def default_validation(smallest_class: int) -> int:
+    return max(1, min(MOST_VALIDATION, smallest_class // 5))
+
+
+def check_overlap(overlap: float) -> None:
+    if not (isinstance(overlap, Real) and 0 <= overlap <= 1):
+        raise IsolectError(f"overlap={overlap!r} is not a share. Use a number from 0 to 1.")
+
+
+def check_validation(per_class: int) -> None:
+    if not (isinstance(per_class, Integral) and per_class >= 1):
+        raise IsolectError(
+            f"validation_per_class={per_class!r} is not a count. Use a whole number, 1 or more."
+        )
+
+
+def class_too_small(name: str, usable: int, left: int, validation_per_class: int) -> IsolectError:
+    return IsolectError(
+        f"Class {name!r} is too small: of its {usable} usable samples, {left} remain for training "
+        f"once {validation_per_class} and their duplicates are set aside for validation. "
+        "Add samples to it, remove the class, or lower validation_per_class."
+    )
+
+
+def shuffle_classes(
+    labels: ArrayLike, groups: ArrayLike | None, seed: int
+) -> tuple[list[str], list[np.ndarray], np.ndarray]:
+    """Class names, each class's rows in random order of groups, and every row's group number."""
+    values, numbers = _number(labels, "labels")
+    names = [str(value) for value in values]
+    if len(names) < 2:
+        raise IsolectError(
+            f"The labels hold only the classes {names}, and each agent needs a class of its own. "
+            "Use data with two classes or more."
+        )
+    group_of = np.arange(len(numbers)) if groups is None else _number(groups, "groups")[1]
+    if len(group_of) != len(numbers):
+        raise IsolectError(
+            f"There are {len(numbers)} labels but {len(group_of)} groups. Give one per sample."
+        )
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise IsolectError(f"seed={seed!r} cannot be used. Use a whole number, 0 or more.")
+
+    # A group belongs to its commonest class, and on a tie to the rarer, which needs it more.
+    pairs, votes = np.unique(group_of * len(names) + numbers, return_counts=True)
+    group, label = np.divmod(pairs, len(names))
+    ranked = np.lexsort((np.bincount(numbers)[label], -votes, group))
+    owner = label[ranked][np.unique(group[ranked], return_index=True)[1]]
+
+    place = np.random.default_rng(seed).permutation(len(owner))
+    rows = np.argsort(place[group_of], kind="stable")
+    rows = rows[owner[group_of[rows]] == numbers[rows]]
+    return names, [rows[numbers[rows] == k] for k in range(len(names))], group_of
+
+
+def _number(given: ArrayLike, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct values, and each sample's position among them."""
+    values = np.asarray(given)
+    if values.ndim != 1:
+        raise IsolectError(f"{what} has shape {values.shape}. Give one value per sample.")
+    try:
+        distinct, numbers = np.unique(values, return_inverse=True)
+        missing = np.flatnonzero(values != values)
+    except TypeError as error:
+        raise IsolectError(
+            f"{what} cannot be sorted ({error}). Fill in missing values, and use one type for all."
+        ) from error
+    if len(missing):
+        raise IsolectError(f"{what}[{missing[0]}] is missing. Fill it in or remove that sample.")
+    return distinct, numbers
+
+
+def _fit_groups(groups: np.ndarray, quota: int) -> np.ndarray:
+    """Mark whole groups, which lie in runs, in order and as long as they fit into `quota` rows."""
+    sizes = np.diff(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)))
+    taken = np.cumsum(sizes) <= quota
+    room = quota - sizes[taken].sum()
+    while len(fitting := np.flatnonzero(~taken & (sizes <= room))):
+        taken[fitting[0]] = True
+        room -= sizes[fitting[0]]
+    return np.repeat(taken, sizes)
+
+
+def _take_exactly(rows: np.ndarray, groups: np.ndarray, quota: int) -> np.ndarray:
+    """`quota` rows in whole groups, topped up with part of one more group if none fits."""
+    taken = _fit_groups(groups[rows], quota)
+    taken[np.flatnonzero(~taken)[: quota - taken.sum()]] = True
+    return rows[taken]

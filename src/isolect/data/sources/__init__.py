@@ -1,0 +1,1 @@
+"""One reader per named dataset: `read(path, **options) -> Dataset`."""

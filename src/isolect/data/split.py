@@ -1,0 +1,59 @@
+"""The step that partitions a stored dataset."""
+
+from pathlib import Path
+
+import numpy as np
+
+from isolect.data.augmented import augmented_partition
+from isolect.data.dataset import Dataset, load_index
+from isolect.data.partition import Split, overlap_partition
+from isolect.storage import PathLike, read_arrays, write_arrays
+
+
+def partition_dataset(
+    output: Path, dataset: Path, overlap: float | None, validation_per_class: int | None, seed: int
+) -> None:
+    split = split_dataset(load_index(dataset), overlap, validation_per_class, seed)
+    private = [np.setdiff1d(train, split.shared, assume_unique=True) for train in split.train]
+    arrays = {
+        "private": np.concatenate(private),
+        "private_sizes": np.array([len(own) for own in private]),
+        "shared": split.shared,
+        "validation": split.validation,
+    }
+    settings = {"overlap": overlap, "overlap_reached": split.overlap_reached, "seed": seed}
+    write_arrays(output, "partition", {k: v.astype(np.int32) for k, v in arrays.items()}, settings)
+
+
+def load_split(path: PathLike) -> Split:
+    arrays = {k: v.astype(np.int64) for k, v in read_arrays(path, "partition")[0].items()}
+    private = np.split(arrays["private"], np.cumsum(arrays["private_sizes"])[:-1])
+    return Split.from_parts(private, arrays["shared"], arrays["validation"])
+
+
+def split_dataset(
+    dataset: Dataset, overlap: float | None, validation_per_class: int | None = None, seed: int = 0
+) -> Split:
+    """Eq. 4 or, with `overlap` None, all training data for every agent.
+
+    In that case validation is the official test split, and the usual one where there is none.
+    """
+    share = 1.0 if overlap is None else overlap
+    if dataset.augment_to:
+        return augmented_partition(dataset, dataset.augment_to, share, validation_per_class, seed)
+    if overlap is None and dataset.is_test.any():
+        return _whole(dataset, np.flatnonzero(dataset.is_test))
+    split = overlap_partition(
+        dataset.labels,
+        share,
+        validation_per_class,
+        seed,
+        groups=dataset.groups,
+        class_names=dataset.classes,
+    )
+    return _whole(dataset, split.validation) if overlap is None else split
+
+
+def _whole(dataset: Dataset, validation: np.ndarray) -> Split:
+    train = np.flatnonzero(~np.isin(dataset.groups, dataset.groups[validation]))
+    return Split.from_parts([train[:0]] * len(dataset.classes), train, validation)
