@@ -54,6 +54,6 @@ def _add_footer(figure: Figure, text: str) -> Bbox:
     """Write `text` under the figure, clear of any layout, and return the page that holds both."""
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(text, int(width * _FOOTER_CHARACTERS_PER_INCH))
-    place = {"transform": figure.dpi_scale_trans, "va": "top"}
-    figure.text(0.05, -0.03, "\n".join(lines), size=_FOOTER_POINTS, color=MUTED, **place)
+    look = {"size": _FOOTER_POINTS, "color": MUTED, "va": "top"}
+    figure.text(0.05 / width, -0.03 / height, "\n".join(lines), look)
     return Bbox([[0, -0.06 - len(lines) * 1.3 * _FOOTER_POINTS / 72], [width, height]])

@@ -1,0 +1,126 @@
+"""Every figure and document that can be asked for by name.
+
+To add some, put a module in `experiments/` with a list `FIGURES` and, if their tables test claims,
+a dict `CLAIMS`: figure name -> "module:function", from that table to `evaluation.claims.Claim`s.
+"""
+
+import pkgutil
+import re
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
+from pathlib import Path
+
+from isolect.errors import IsolectError
+from isolect.pipeline.figure import Figure
+from isolect.pipeline.plan import Plan
+from isolect.pipeline.tasks import Task
+
+Shown = Sequence[tuple[Figure, str]]  # figures, each with its dataset
+
+_EXPERIMENTS = [
+    import_module(f"isolect.pipeline.experiments.{module.name}")
+    for module in pkgutil.iter_modules([str(Path(__file__).with_name("experiments"))])
+]
+
+
+def _reading_order(figure: Figure) -> tuple[bool, bool, str]:
+    """The paper's figures by number, then the others on data as listed, then those on tasks."""
+    numbered = re.fullmatch(r"fig(A?)(\d+)", figure.name)
+    place = f"{numbered[1] or 0}{numbered[2]:0>3}" if numbered else ""
+    return not figure.per_dataset, not numbered, place
+
+
+FIGURES: list[Figure] = sorted(
+    (figure for module in _EXPERIMENTS for figure in getattr(module, "FIGURES", [])),
+    key=_reading_order,
+)
+CLAIMS: dict[str, str] = {
+    name: judge for module in _EXPERIMENTS for name, judge in getattr(module, "CLAIMS", {}).items()
+}
+
+
+def _on_datasets(plan: Plan, figures: Iterable[Figure]) -> Shown:
+    return [(f, dataset) for f in figures for dataset in (plan.datasets if f.per_dataset else [""])]
+
+
+def chosen(plan: Plan) -> Shown:
+    """The bare build: the default figures, unless `figures` lists others for all or for one set."""
+    known = [figure.name for figure in FIGURES]
+
+    def is_wanted(figure: Figure, dataset: str) -> bool:
+        own = plan.config.get("per_dataset", {}).get(dataset, {})
+        names = own.get("figures") or plan.config.get("figures")
+        if unknown := [name for name in names or [] if name not in known]:
+            raise IsolectError(f"Unknown figure {unknown[0]!r}. Use any of {', '.join(known)}.")
+        return figure.name in names if names else figure.default
+
+    return [pair for pair in _on_datasets(plan, FIGURES) if is_wanted(*pair)]
+
+
+def judges(shown: Shown) -> list[dict[str, str]]:
+    """What `judge_claims` needs to know of the figures that test claims."""
+    return [
+        {"stem": figure.stem(dataset), "figure": figure.name, "judge": CLAIMS[figure.name]}
+        for figure, dataset in shown
+        if figure.name in CLAIMS
+    ]
+
+
+def captions(shown: Shown) -> list[dict[str, str]]:
+    """What `write_report` needs to know of the figures."""
+    return [
+        {
+            "stem": f.stem(dataset),
+            "title": f.title,
+            "caption": f.caption,
+            "target": f.target(dataset),
+        }
+        for f, dataset in shown
+    ]
+
+
+def _claims(plan: Plan, shown: Shown) -> Task:
+    judged = judges(shown)
+    return Task(
+        rule="collect",
+        step="isolect.evaluation.verdicts:judge_claims",
+        output="collected/claims/{key}.parquet",
+        inputs={"tables": {f.stem(d): f.table(plan, d) for f, d in shown if f.name in CLAIMS}},
+        params={"judges": judged},
+        code=sorted({entry["judge"] for entry in judged}),
+    )
+
+
+def _readable_claims(plan: Plan) -> Task:
+    return Task(
+        rule="collect",
+        step="isolect.figures.report:write_claims",
+        output="collected/claims/{key}.md",
+        inputs={"claims": _claims(plan, chosen(plan))},
+    )
+
+
+def _report(plan: Plan, shown: Shown, claims: bool) -> Task:
+    return Task(
+        rule="report",
+        step="isolect.figures.report:write_report",
+        output="reports/report/{key}.html",
+        inputs={
+            "tables": {f.stem(dataset): f.table(plan, dataset) for f, dataset in shown},
+            "drawings": {f.stem(dataset): f.drawing(plan, dataset) for f, dataset in shown},
+            **({"claims": _claims(plan, shown)} if claims else {}),
+        },
+        params={"captions": captions(shown)},
+    )
+
+
+def report(plan: Plan, figures: Iterable[Figure], claims: bool = True) -> Task:
+    """The page of just these figures, on each of the plan's datasets."""
+    return _report(plan, _on_datasets(plan, figures), claims)
+
+
+DOCUMENTS: dict[str, Callable[[Plan], Task]] = {
+    "results/tables/claims.parquet": lambda plan: _claims(plan, chosen(plan)),
+    "results/tables/claims.md": _readable_claims,
+    "results/report.html": lambda plan: _report(plan, chosen(plan), claims=True),
+}
