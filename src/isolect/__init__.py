@@ -16,7 +16,9 @@ _HOMES = {
     "load_agent": "agents.checkpoints",
     "load_population": "agents.checkpoints",
     "overlap_partition": "data.partition",
+    "read_dataset": "data.own.reader",
     "register_channel": "channels.registry",
+    "scale_table": "data.scaling",
     "train_isolated": "training.api",
     "train_together": "training.api",
 }

@@ -1,5 +1,7 @@
 """Eq. 4 for classes that are filled up with augmented copies instead of cut to the smallest."""
 
+from math import ceil
+
 import numpy as np
 
 from isolect.data.dataset import Dataset
@@ -38,9 +40,11 @@ def augmented_partition(
         if len(rest) < FEWEST_TRAINING:
             name = dataset.classes[label]
             raise class_too_small(name, len(rows), len(rest), validation_per_class)
-        # A part that is not empty needs a source, however small its share.
+        # Sources are dealt in proportion, except that each part needs enough to fill it.
+        versions = 1 + dataset.copy_number[dataset.labels == label].max()
+        to_share, to_keep = ceil(given / versions), ceil((per_class - given) / versions)
         cut = round(len(rest) * given / per_class)
-        cut = min(max(cut, given > 0), len(rest) - (given < per_class))
+        cut = max(min(cut, len(rest) - to_keep), to_share)
         shared.append(_fill(dataset, label, rest[:cut], given))
         private.append(_fill(dataset, label, rest[cut:], per_class - given))
     validation = np.concatenate([rows[:validation_per_class] for rows in firsts])

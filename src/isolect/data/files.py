@@ -5,7 +5,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -94,3 +94,18 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
             f"Cannot read {member.filename} in {archive.filename} ({error}). "
             "Replace the zip, or unpack it and name the folder."
         ) from error
+
+
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[Files]:
+    """As `open_files`, with the zips in a folder read as if they had been unpacked there."""
+    with ExitStack() as stack:
+        files = stack.enter_context(open_files(path))
+        if path.is_dir():
+            for name in [name for name in files if name.lower().endswith(".zip")]:
+                files = stack.enter_context(open_files(path / name)) | files
+        yield dict(sorted(files.items()))
+
+
+def by_basename(files: Files) -> Files:
+    return {name.rpartition("/")[2]: read for name, read in files.items()}

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from isolect.data.files import open_unpacked
 from isolect.data.fingerprint import cache_folder, fingerprint
 from isolect.errors import IsolectError
 from isolect.storage import PathLike
@@ -61,7 +62,7 @@ _PENDIGITS = {
     "pendigits.tes": "8bd03229c5c5291fefe43e45465dd948d2645bf23328b9d993e0b777666b2015",
     "pendigits.tra": "e2b9eb9f0d0467e2b64a4816a3420edf2b8043447576f4b84337aba44a9f97d3",
 }
-_FSDD = "FSDDPIN"
+_FSDD = "45a9b976ba3397a2fd5c70a9f2e43c34f442a3a6be47392ecfc41174b678f37e"
 
 DATASETS = {
     "mnist": DatasetInfo(
@@ -134,7 +135,12 @@ def _source(info: DatasetInfo, content: str, origin: dict[str, Any]) -> Source:
 
 
 def _local_note(name: str, path: Path) -> str:
-    return "APTOS stand-in" if name == "retinopathy" else "local copy"
+    """Local faces or retinas need not be the ones that a download would give."""
+    if name == "retinopathy":
+        with open_unpacked(path) as files:
+            if any("No_DR" in file.split("/") for file in files):  # APTOS's word for Healthy
+                return "APTOS stand-in"
+    return "local copy"
 
 
 def _absent(name: str, path: Path) -> IsolectError:

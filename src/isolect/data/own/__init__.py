@@ -1,0 +1,1 @@
+"""Readers for users' own data. `reader.read_dataset` is the way in."""

@@ -1,0 +1,73 @@
+"""A table's rows as samples: one label column, and numbers in all the others."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from isolect.data.dataset import Dataset
+from isolect.data.own.labels import listed, number_labels
+from isolect.data.own.limits import MOST_COLUMNS, MOST_VALUES, check_limit
+from isolect.data.own.numbers import parse_numbers
+from isolect.errors import IsolectError
+
+_ROW_NAME = re.compile(r"(.*[ _])?id|index|unnamed: 0|__index_level_\d+__", re.IGNORECASE)
+
+
+def check_table_size(where: object, rows: int, columns: int) -> None:
+    check_limit(where, columns - 1, MOST_COLUMNS, "columns of features", "Use fewer.")
+    check_limit(where, rows * columns, MOST_VALUES, "cells", "Use fewer rows.")
+
+
+def read_rows(
+    cells: pd.DataFrame,
+    header: Sequence[str],
+    label_column: int,
+    where: str,
+    *,
+    point_is_usual: bool = True,
+    notes: Sequence[str] = (),
+) -> Dataset:
+    """`cells` is indexed by the row numbers that a user would look for."""
+
+    def cell(row: int, column: int) -> str:
+        return f"Row {cells.index[row]}, column {header[column] or column + 1!r} of {where}"
+
+    columns = {k: cells.iloc[:, k] for k in range(len(header))}
+    values = columns.pop(label_column).astype(object)
+    labels = number_labels(
+        values.where(values.notna(), None).tolist(), where, lambda row: cell(row, label_column)
+    )
+    # Row numbers are no features, and they would hide duplicate rows.
+    if names := [k for k, column in columns.items() if _names_rows(header[k], k, column)]:
+        unnamed = [header[k] or "(no name)" for k in names]
+        notes = [*notes, f"Columns left out because they only name the rows: {listed(unnamed)}."]
+        columns = {k: column for k, column in columns.items() if k not in names}
+    if not columns:
+        raise IsolectError(f"{where} has no columns besides its labels. Add numeric columns.")
+
+    texts = {k: c.astype("string") for k, c in columns.items() if not is_numeric_dtype(c)}
+    parsed = parse_numbers(texts, point_is_usual, cell)
+    samples = np.empty((len(cells), len(columns)), np.float32)
+    for feature, (k, column) in zip(samples.T, columns.items(), strict=True):
+        with np.errstate(over="ignore"):
+            # Adding zero turns -0 into 0, so that equal rows have equal bytes.
+            feature[:] = (parsed[k] if k in parsed else column.to_numpy(float, na_value=np.nan)) + 0
+        if len(bad := np.flatnonzero(~np.isfinite(feature))):
+            raise _not_a_number(cell(bad[0], k), column.iloc[bad[0]], len(bad) == len(cells))
+    return labels.attach(samples, notes)
+
+
+def _names_rows(name: str, position: int, column: pd.Series) -> bool:
+    looks_so = _ROW_NAME.fullmatch(name) or (position == 0 and not name)
+    return bool(looks_so) and column.astype("string").is_unique
+
+
+def _not_a_number(place: str, value: object, whole_column: bool) -> IsolectError:
+    text = "" if pd.isna(value) is True else str(value).strip()
+    fault = f"holds {text[:60]!r}, not a finite number" if text else "is empty"
+    if whole_column:
+        return IsolectError(f"{place} {fault}. Remove the column, or turn it into numbers.")
+    return IsolectError(f"{place} {fault}. Put a number there, or remove the row.")

@@ -1,0 +1,100 @@
+"""Fundus photographs in five grades of diabetic retinopathy, one folder per grade."""
+
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from isolect.data.dataset import Dataset
+from isolect.data.files import open_unpacked
+from isolect.data.images import SUFFIXES, read_pixels
+from isolect.errors import IsolectError
+
+SHAPE = (64, 64)
+GRADES = {  # and how their folders' names start
+    "healthy": ("healthy", "no_dr", "no dr"),
+    "mild": ("mild",),
+    "moderate": ("moderate",),
+    "severe": ("severe",),
+    "proliferative": ("prolifer",),
+}
+MOST_DEGREES = 20
+MOST_BRIGHTENING = 0.1
+
+
+def read(path: Path, per_class: int) -> Dataset:
+    """The source images, and enough augmented copies to fill each grade up to `per_class`."""
+    with open_unpacked(path) as files:
+        # Keyed so that a zip lying beside its unpacked copy counts once.
+        photos = {
+            (_grade(name, path), name.rpartition("/")[2]): name
+            for name in files
+            if name.lower().endswith(SUFFIXES)
+        }
+        order = sorted(photos)
+        labels = [grade for grade, _ in order]
+        if absent := [name for grade, name in enumerate(GRADES) if grade not in labels]:
+            raise IsolectError(
+                f"{path} has no images of the grade {absent[0]}. Put a zip or folders there, one "
+                "per grade: Healthy, Mild DR, Moderate DR, Severe DR and Proliferate DR."
+            )
+        names = tqdm([photos[key] for key in order], "Reading retinas", unit="image")
+        samples = [read_pixels(files[n](), f"{n} in {path}", SHAPE, crop=True) for n in names]
+    sources = Dataset.from_samples(np.stack(samples), labels, names=list(GRADES))
+    return _with_copies(sources, per_class)
+
+
+def _grade(name: str, path: Path) -> int:
+    folder = Path(name).parent.name.lower()
+    for grade, starts in enumerate(GRADES.values()):
+        if folder.startswith(starts):
+            return grade
+    raise IsolectError(
+        f"{name} in {path} is not in a grade's folder ({', '.join(GRADES)}). Move or remove it."
+    )
+
+
+def _with_copies(sources: Dataset, per_class: int) -> Dataset:
+    """Draw every copy once, here, so that no training job has to.
+
+    A copy depends on its source alone, and `augmented_partition` deals out sources before it
+    takes any of their copies, so this equals augmenting each part after partitioning.
+    """
+    planned = []  # (source, copy number)
+    for grade in range(len(sources.classes)):
+        rows = np.flatnonzero(sources.labels == grade)
+        distinct = rows[np.unique(sources.groups[rows], return_index=True)[1]]
+        after_validation = len(distinct) - min(100, len(distinct) // 3)
+        planned += [(r, k) for k in range(1, ceil(per_class / after_validation)) for r in distinct]
+    copied, numbers = np.array(planned, np.int64).reshape(-1, 2).T
+    rows = np.concatenate([np.arange(len(sources.labels)), copied])
+    samples = sources.samples[rows]
+    random = np.random.default_rng(0)
+    for copy in tqdm(samples[len(sources.labels) :], "Augmenting", unit="image"):
+        copy[:] = _augment(copy, random)
+    return replace(
+        sources,
+        samples=samples,
+        labels=sources.labels[rows],
+        groups=sources.groups[rows],
+        is_test=sources.is_test[rows],
+        copy_number=np.concatenate([sources.copy_number, numbers.astype(np.int32)]),
+        augment_to=per_class,
+    )
+
+
+def _augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Mirror, turn and brighten. The draws are NumPy's, which leaves torch's seed alone."""
+    from torchvision.transforms import InterpolationMode, functional
+
+    image = Image.fromarray(pixels)
+    for flip in (functional.hflip, functional.vflip):
+        if random.random() < 0.5:
+            image = flip(image)
+    angle = random.uniform(-MOST_DEGREES, MOST_DEGREES)
+    image = functional.rotate(image, angle, InterpolationMode.BICUBIC)
+    factor = 1 + random.uniform(-MOST_BRIGHTENING, MOST_BRIGHTENING)
+    return np.asarray(functional.adjust_brightness(image, factor))

@@ -1,0 +1,44 @@
+"""What a study will make of a dataset, in words."""
+
+import numpy as np
+
+from isolect.data.dataset import Dataset
+from isolect.data.split import split_dataset
+
+_MOST_NAMED = 10
+
+
+def describe(dataset: Dataset, validation_per_class: int | None = None, seed: int = 0) -> list[str]:
+    """Lines to print before training. Raises as partitioning would if a class is too small."""
+    split = split_dataset(dataset, 0.0, validation_per_class, seed)
+    classes = len(dataset.classes)
+    is_source = dataset.copy_number == 0
+    is_unused = is_source.copy()
+    is_unused[np.concatenate([split.validation, *split.train])] = False
+    total, unused = int(is_source.sum()), np.bincount(dataset.labels[is_unused], minlength=classes)
+
+    lines = [
+        f"{total:,} {_kind(dataset.samples.shape[1:])} in {classes} classes, one agent each.",
+        *dataset.notes,
+        f"Each class gives {len(split.train[0]):,} samples to training and "
+        f"{len(split.validation) // classes:,} to validation.",
+    ]
+    if repeats := total - len(np.unique(dataset.groups)):
+        lines.append(f"Exact repeats, which are never parted from their originals: {repeats:,}.")
+    if unused.any():
+        most_first = [k for k in np.argsort(-unused, kind="stable") if unused[k]]
+        named = [f"{unused[k]:,} of {dataset.classes[k]!r}" for k in most_first[:_MOST_NAMED]]
+        if rest := most_first[_MOST_NAMED:]:
+            named.append(f"{unused[rest].sum():,} of other classes")
+        why = "make classes equal" + (" and keep repeats together" if repeats else "")
+        lines.append(
+            f"Left out to {why}: {unused.sum():,} of {total:,} samples "
+            f"({unused.sum() / total:.1%}): {', '.join(named)}."
+        )
+    return lines
+
+
+def _kind(shape: tuple[int, ...]) -> str:
+    if len(shape) == 1:
+        return f"rows of {shape[0]:,} numbers"
+    return f"{'grey' if shape[2] == 1 else 'colour'} images of {shape[0]} x {shape[1]}"
