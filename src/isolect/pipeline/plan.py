@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, TypeVar
 
 from isolect.channels.registry import channel_modules, register_channel
+from isolect.data.registry import Source, own_source, source
 from isolect.pipeline.tasks import Task
 from isolect.training.scales import settings_at
 from isolect.training.settings import TrainingSettings
@@ -15,6 +17,9 @@ OVERLAPS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 FEW_OVERLAPS = (0.1, 0.5, 0.9)
 SMOKE_OVERLAPS = (0.1, 0.9)
 SMOKE_AGENTS = 3
+SMOKE_VALIDATION = 4
+LARGE_IMAGE_SETS = ("celeba", "retinopathy")  # 64 pixels a side
+LARGE_IMAGE_BATCH = 16
 
 
 class Plan:
@@ -28,7 +33,10 @@ class Plan:
         self.datasets: list[str] = list(config.get("datasets", ["mnist"]))
         self.channels: list[str] = list(config.get("channels", ["ae", "vq1", "vq32"]))
         self.agents: int | None = config.get("agents") or (SMOKE_AGENTS if self.smoke else None)
-        for name, builder in config.get("own_channels", {}).items():
+        self.own_channels: dict[str, str] = dict(config.get("own_channels", {}))
+        self.own_sources: dict[str, dict[str, Any]] = dict(config.get("sources", {}))
+        self._sources: dict[str, Source] = {}
+        for name, builder in self.own_channels.items():
             register_channel(name, builder)
 
     def thin(self, sweep: Iterable[T]) -> list[T]:
@@ -46,16 +54,36 @@ class Plan:
     def settings(self, dataset: str, channel: str, **changes: Any) -> TrainingSettings:
         """The scale's settings, then the config's for all data and for this set, then `changes`."""
         chosen = {**self.config.get("training", {}), **self._own(dataset).get("training", {})}
-        return settings_at(self.scale, **{**chosen, "channel": channel, **changes})
+        return settings_at(
+            self.scale, **{**self._sizes(dataset), **chosen, "channel": channel, **changes}
+        )
+
+    def source(self, name: str) -> Source:
+        if name not in self._sources:
+            self._sources[name] = self._find_source(name)
+        return self._sources[name]
 
     def dataset(self, name: str) -> Task:
+        found = self.source(name)
         return Task(
             rule="fetch",
             step="isolect.data.fetch:fetch_dataset",
             output=f"datasets/{name}/{{key}}.safetensors",
-            params={"name": name},
-            labels={"dataset": name, "dataset_title": name, "data_note": "", "scale": self.scale},
+            params=found.params,
+            unkeyed=found.unkeyed,
+            code=found.code,
+            labels={
+                "dataset": name,
+                "dataset_title": found.info.title,
+                "data_note": found.info.note,
+                "scale": self.scale,
+            },
         )
+
+    def validation_per_class(self, dataset: str) -> int | None:
+        """None leaves the choice to the partition, which fits it to the smallest class."""
+        usual = SMOKE_VALIDATION if self.smoke and dataset not in self.own_sources else None
+        return self._option(dataset, "validation_per_class") or usual
 
     def partition(self, dataset: str, overlap: float | None, seed: int) -> Task:
         """Eq. 4, or with `overlap=None` all the training data for every agent."""
@@ -67,7 +95,7 @@ class Plan:
             inputs={"dataset": data},
             params={
                 "overlap": overlap,
-                "validation_per_class": self._option(dataset, "validation_per_class"),
+                "validation_per_class": self.validation_per_class(dataset),
                 "seed": seed,
             },
             labels={**data.labels, "overlap": overlap, "seed": seed},
@@ -98,7 +126,7 @@ class Plan:
                 "together": together,
                 "snapshots": overlap in (0.1, None),
             },
-            code=channel_modules(channel),
+            code=self._channel_code(channel),
             labels={**partition.labels, **settings},
         )
 
@@ -121,6 +149,29 @@ class Plan:
             inputs={"tables": parts},
             params={"labels": [dict(part.labels) for part in parts]},
         )
+
+    def _find_source(self, name: str) -> Source:
+        if name in self.own_sources:
+            return own_source(**{"title": name, **self.own_sources[name]})
+        path = self._own(name).get("path")
+        is_bundled = name == "mnist" and self.scale != "paper"
+        if path is None and not is_bundled and (folder := self.config.get("data_folder")):
+            path = Path(folder, name)
+        return source(name, self.scale, path)
+
+    def _sizes(self, dataset: str) -> dict[str, int]:
+        """Where a dataset departs from its scale's settings."""
+        info = self.source(dataset).info
+        if self.scale == "paper":
+            return {n: getattr(info, n) for n in ("latent_dim", "codebook_size", "batch_size")}
+        is_large = dataset in LARGE_IMAGE_SETS or (info.options.get("size") or 0) >= 64
+        return {"batch_size": LARGE_IMAGE_BATCH} if is_large else {}
+
+    def _channel_code(self, channel: str) -> list[str]:
+        if channel in self.own_channels:
+            # It may reach the quantiser as `isolect.MultiTokenQuantizer`, which no import shows.
+            return [self.own_channels[channel], *channel_modules("vq1")]
+        return channel_modules(channel)
 
     def _own(self, dataset: str) -> Mapping[str, Any]:
         return self.config.get("per_dataset", {}).get(dataset, {})

@@ -2,18 +2,12 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from importlib.util import find_spec
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
-PACKAGE = Path(__file__).parents[1]
-# Registries and error texts hold no arithmetic, so that adding an entry rebuilds nothing.
-_UNKEYED = ("registry", "errors")
-_IMPORT = re.compile(r"^\s*from (isolect[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+from isolect.pipeline.code import hash_code
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +33,20 @@ class Task:
 
     @cached_property
     def key(self) -> str:
-        recipe = [self.step, list(self.code), self.code_hash, self.params, self.inputs]
+        recipe = [self.output, self.step, list(self.code), self.code_hash, self.params, self.inputs]
         text = json.dumps(recipe, sort_keys=True, default=_key_of)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
     @cached_property
     def path(self) -> str:
         return "results/" + self.output.replace("{key}", self.key)
+
+    @property
+    def title(self) -> str:
+        """A few words for progress lines and errors, such as "train mnist vq32 overlap 0.1"."""
+        words = [self.rule, self.output.split("/")[1], self.labels.get("channel")]
+        words += [f"{n} {v}" for n in ("overlap", "seed") if (v := self.labels.get(n)) is not None]
+        return " ".join(filter(None, words))
 
     def upstream(self) -> Iterator["Task"]:
         for given in self.inputs.values():
@@ -61,42 +62,13 @@ def _key_of(value: object) -> str:
     return value.key
 
 
-@cache
-def hash_code(*modules: str) -> str:
-    """Hash the source text of `modules` and of every isolect module that they import."""
-    sources: dict[str, str] = {}
-    waiting = list(modules)
+def closure(tasks: Iterable[Task]) -> dict[str, Task]:
+    """The tasks and all that they are made from, by key."""
+    found: dict[str, Task] = {}
+    waiting = list(tasks)
     while waiting:
-        module = waiting.pop()
-        if module not in sources:
-            sources[module], imported = _read_module(module)
-            waiting += imported
-    return hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()
-
-
-@cache
-def _read_module(module: str) -> tuple[str, list[str]]:
-    """A module's text hash and the keyed modules that it imports, without running it."""
-    file = _own_file(module)
-    if file is None:
-        spec = find_spec(module)
-        if spec is None or spec.origin is None:
-            raise ModuleNotFoundError(f"No module named {module!r}", name=module)
-        file = Path(spec.origin)
-    text = file.read_text(encoding="utf-8")
-    candidates = [
-        candidate
-        for source, names in _IMPORT.findall(text)
-        for candidate in [source, *(f"{source}.{name}" for name in re.findall(r"\w+", names))]
-    ]
-    imported = [c for c in candidates if _own_file(c) and c.rpartition(".")[2] not in _UNKEYED]
-    return hashlib.sha256(text.encode()).hexdigest(), imported
-
-
-@cache
-def _own_file(module: str) -> Path | None:
-    top, *parts = module.split(".")
-    if top != PACKAGE.name or not parts:
-        return None
-    file = PACKAGE.joinpath(*parts).with_suffix(".py")
-    return file if file.is_file() else None
+        task = waiting.pop()
+        if task.key not in found:
+            found[task.key] = task
+            waiting += task.upstream()
+    return found

@@ -1,0 +1,31 @@
+"""The step that writes the headline numbers for `dvc metrics show`."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from isolect.storage import atomic_path
+from isolect.tables import read_table
+
+
+def headline(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Mean losses per dataset and channel, over all overlaps and seeds."""
+    pairs = pairs[pairs.part == "both"]
+    is_own = pairs.speaker == pairs.listener
+    losses = {
+        "own": pairs.loss.where(is_own),
+        "stranger": pairs.loss.mask(is_own),
+        "shuffled": pairs.shuffled_loss.mask(is_own),
+        "blind": pairs.blind_loss.mask(is_own),
+    }
+    return pd.DataFrame(losses).groupby([pairs.dataset, pairs.channel], sort=False).mean()
+
+
+def write_metrics(output: Path, pairs: Path) -> None:
+    metrics = {
+        dataset: rows.droplevel("dataset").astype(float).round(5).to_dict("index")
+        for dataset, rows in headline(read_table(pairs)).groupby("dataset")
+    }
+    with atomic_path(output) as temporary:
+        temporary.write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")

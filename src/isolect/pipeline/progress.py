@@ -1,0 +1,104 @@
+"""Lines that say how far a run is, and how long the rest will take."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from isolect.pipeline.tasks import Task
+
+HEARTBEAT_SECONDS = 30
+_SECONDS_BY_RULE = {"cross_validate": 1.0, "evaluate": 2.0, "draw": 2.0, "train_commnet": 60.0}
+
+
+def expected_seconds(task: Task, classes: int = 10, values: int = 28 * 28) -> float:
+    """A rough cost on one CPU core, for samples of so many `values`; a run corrects it."""
+    agents = min(task.inputs.get("population", task).params.get("agents") or classes, classes)  # type: ignore[union-attr]
+    if task.rule == "train":
+        settings = task.params["settings"]
+        size = settings["batch_size"] * values / (32 * 28 * 28) * (settings["width"] / 32) ** 1.3
+        return 0.3 + agents * settings["steps"] * (0.0012 + 0.004 * size)
+    if task.rule in ("cross_validate", "evaluate"):
+        return 0.3 + _SECONDS_BY_RULE[task.rule] * (agents / 10) ** 2 * values / (28 * 28)
+    return _SECONDS_BY_RULE.get(task.rule, 0.3)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+class Progress:
+    def __init__(
+        self, tasks: Iterable[Task], cores: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._left = {task.key: task for task in tasks}
+        self._total, self._cores, self._clock = len(self._left), cores, clock
+        self._running: dict[str, tuple[float, Path]] = {}
+        self._timed: dict[tuple[str, ...], list[float]] = {}  # kind -> [taken, expected] seconds
+        self._lock = threading.Lock()
+        self._last_line = clock()
+        self.silent = False
+
+    def start(self) -> None:
+        if self._left:
+            self._say("a log for each job is in logs/")
+            threading.Thread(target=self._beat, daemon=True).start()
+
+    @contextmanager
+    def watch(self, task: Task, log: Path) -> Iterator[None]:
+        start = self._clock()
+        with self._lock:
+            self._running[task.key] = start, log
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._running[task.key]
+                self._left.pop(task.key, None)
+        taken = self._clock() - start
+        with self._lock:
+            for kind in _kinds(task):
+                sums = self._timed.setdefault(kind, [0.0, 0.0])
+                sums[0] += taken
+                sums[1] += expected_seconds(task)
+        self._say(f"{task.title} took {taken:.1f} s")
+
+    def seconds_left(self) -> float:
+        costs = [0.0]
+        for key, task in self._left.items():
+            known = (self._timed[kind] for kind in _kinds(task) if kind in self._timed)
+            taken, expected = next(known, (1.0, 1.0))
+            spent = self._clock() - self._running[key][0] if key in self._running else 0
+            # A job that has overrun is taken to need a quarter as long again.
+            costs.append(max(expected_seconds(task) * taken / expected - spent, spent / 4))
+        return max(sum(costs) / self._cores, max(costs))
+
+    def _say(self, news: str) -> None:
+        with self._lock, suppress(OSError):
+            self._last_line = self._clock()
+            done = self._total - len(self._left)
+            left = f", about {duration(self.seconds_left())} left" if self._left else ""
+            if not self.silent:
+                print(f"[{done}/{self._total}{left}] {news}", file=sys.stderr, flush=True)
+
+    def _beat(self) -> None:
+        """While no job ends, show where the oldest one stands: its own bar is in its log."""
+        while self._left:
+            time.sleep(1)
+            with self._lock:
+                running = [(self._left[key], log) for key, (_, log) in self._running.items()]
+            if running and self._clock() - self._last_line > HEARTBEAT_SECONDS:
+                task, log = running[0]
+                with suppress(OSError, IndexError):
+                    latest = log.read_text(errors="replace").strip().splitlines()[1:] or ["running"]
+                    self._say(f"{task.title}: {latest[-1].strip()}")
+
+
+def _kinds(task: Task) -> list[tuple[str, ...]]:
+    """From the jobs most like this one to the least."""
+    folder = task.output.split("/")[1]
+    return [(task.step, folder, task.labels.get("channel", "")), (task.step, folder), (task.step,)]
