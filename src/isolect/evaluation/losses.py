@@ -1,10 +1,18 @@
 """From a table of pairs to the four losses that are always shown together."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 LOSSES = ["stranger", "shuffled", "own", "blind"]
+Steps = TypeVar("Steps", np.ndarray, pd.Series)
+
+
+def whole_messages(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the rows in which a hybrid's listener was sent only one half."""
+    return pairs[pairs["part"] == "both"] if "part" in pairs else pairs
 
 
 def speaker_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
@@ -45,3 +53,8 @@ def understood(losses: pd.DataFrame) -> float:
     if mean["own"] >= min(mean["blind"], mean["shuffled"]):
         return float("nan")
     return float((mean["shuffled"] - mean["stranger"]) / (mean["shuffled"] - mean["own"]))
+
+
+def settled(steps: Steps) -> Steps:
+    """Which of these steps lie in the last quarter of training."""
+    return steps > 0.75 * steps.max()

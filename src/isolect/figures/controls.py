@@ -1,5 +1,6 @@
 """Marks shared by every figure that sets a stranger's loss beside its controls."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -21,14 +22,14 @@ _SHUFFLED: dict[str, Any] = {
     "markeredgewidth": 0.7,
     "linewidth": 0.6,
 }
-_OWN: dict[str, Any] = {
+OWN: dict[str, Any] = {
     "marker": "o",
     "markerfacecolor": "white",
     "markeredgewidth": 0.8,
     "linestyle": ":",
     "linewidth": 1,
 }
-_BLIND: dict[str, Any] = {"color": MUTED, "linestyle": (0, (5, 2)), "linewidth": 0.9}
+BLIND: dict[str, Any] = {"color": MUTED, "linestyle": (0, (5, 2)), "linewidth": 0.9}
 
 
 def plot_spread(ax: Axes, rows: pd.DataFrame, x: str, y: str, **line: Any) -> None:
@@ -53,7 +54,21 @@ def plot_controls(ax: Axes, losses: pd.DataFrame, x: str, **line: Any) -> None:
     mean = losses.groupby(x)[["shuffled", "own"]].mean()
     plot_spread(ax, losses, x, "stranger", **line)
     ax.plot(mean["shuffled"], zorder=4, **_SHUFFLED)
-    ax.plot(mean["own"], color=line["color"], **_OWN)
+    ax.plot(mean["own"], color=line["color"], **OWN)
+
+
+def plot_conditions(
+    ax: Axes, losses: pd.DataFrame, by: str, lines: Mapping[Any, Mapping[str, Any]]
+) -> None:
+    """As `plot_controls`, for conditions on no scale: one place for each key of `lines`."""
+    for place, (condition, line) in enumerate(lines.items()):
+        rows = losses[losses[by] == condition]
+        stranger = rows["stranger"]
+        ax.errorbar(place, stranger.mean(), stranger.std(), linewidth=0.9, markersize=5, **line)
+        ax.plot(place + 0.24, rows["shuffled"].mean(), **_SHUFFLED)
+        ax.plot(place, rows["own"].mean(), color=line["color"], **OWN)
+    ax.set_xticks(range(len(lines)), map(str, lines))
+    ax.set_xlim(-0.6, len(lines) - 0.4)
 
 
 def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
@@ -61,7 +76,7 @@ def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
     blind = losses["blind"].mean()
     top = 1.16 * losses[["stranger", "shuffled", "own", "blind"]].max(axis=None)
     ax.axhspan(blind, top, color="#f3f3f3", zorder=0, linewidth=0)
-    ax.axhline(blind, **_BLIND)
+    ax.axhline(blind, **BLIND)
     ax.set_ylim(0, top)
     if label:
         ax.annotate(
@@ -80,7 +95,7 @@ def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
 
 def understood_text(losses: pd.DataFrame) -> str:
     share = understood(losses)
-    return "did not learn" if pd.isna(share) else f"{share:z.0%} understood"
+    return "own listener fails" if pd.isna(share) else f"{share:z.0%} understood"
 
 
 def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> None:
@@ -88,9 +103,9 @@ def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> 
     entries = {
         f"stranger, ± s.d. over {spread}": {"color": MUTED, "marker": "s", "markeredgewidth": 0},
         "stranger, wrong message": _SHUFFLED,
-        "own listener": {"color": MUTED, **_OWN},
+        "own listener": {"color": MUTED, **OWN},
     }
     lines = {"linestyle": ""} if markers_only else {}
     handles = [Line2D([], [], label=name, **style | lines) for name, style in entries.items()]
-    handles.append(Line2D([], [], label="blind guess", **_BLIND))
+    handles.append(Line2D([], [], label="blind guess", **BLIND))
     figure.legend(handles=handles, loc="outside lower center", ncols=4, columnspacing=1.4)

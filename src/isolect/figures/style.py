@@ -95,6 +95,11 @@ def in_order(channels: Iterable[str]) -> list[str]:
     return sorted(set(channels), key=rank)
 
 
+def channel_lines(channels: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """`channel_line` for each distinct name, in order."""
+    return {channel: channel_line(channel) for channel in in_order(channels)}
+
+
 def shades(count: int) -> Sequence[Any]:
     """Colours for an ordered quantity, light to dark."""
     return sns.color_palette("viridis_r", count + 1)[1:]
@@ -116,6 +121,12 @@ def letter(axes: Iterable[Axes]) -> None:
     """Put a, b, c ... before the panels' titles."""
     for index, ax in enumerate(axes):
         ax.set_title(f"{chr(ord('a') + index)}  {ax.get_title('left')}")
+
+
+def legend_below(figure: Figure, ax: Axes, title: str | None = None) -> None:
+    """One legend for all panels, from the lines of `ax`."""
+    handles, labels = ax.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), title=title)
 
 
 def tick_at(axis: Axis, values: Iterable[float]) -> None:

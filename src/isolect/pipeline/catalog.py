@@ -79,6 +79,11 @@ def captions(shown: Shown) -> list[dict[str, str]]:
     ]
 
 
+def template(name: str) -> str:
+    """A document's template. It travels as a parameter, so that editing it changes the key."""
+    return (Path(__file__).parents[1] / "figures/templates" / f"{name}.jinja").read_text("utf-8")
+
+
 def _claims(plan: Plan, shown: Shown) -> Task:
     judged = judges(shown)
     return Task(
@@ -97,6 +102,7 @@ def _readable_claims(plan: Plan) -> Task:
         step="isolect.figures.report:write_claims",
         output="collected/claims/{key}.md",
         inputs={"claims": _claims(plan, chosen(plan))},
+        params={"template": template("claims.md")},
     )
 
 
@@ -110,7 +116,7 @@ def _report(plan: Plan, shown: Shown, claims: bool) -> Task:
             "drawings": {f.stem(dataset): f.drawing(plan, dataset) for f, dataset in shown},
             **({"claims": _claims(plan, shown)} if claims else {}),
         },
-        params={"captions": captions(shown)},
+        params={"captions": captions(shown), "template": template("report.html")},
     )
 
 

@@ -1,0 +1,58 @@
+"""Warnings that a verdict may say less than it seems to."""
+
+import pandas as pd
+
+from isolect.evaluation.losses import whole_messages
+
+UNLEARNED_SHARE = 0.5  # of the blind guess's loss
+COLLAPSED_SHARE = 0.02  # of the codebook
+DEAF_MARGIN = 1.05  # a wrong message raises a working listener's loss by far more
+ECHO_SHARE = 0.5  # of the difference between the losses
+
+LEGEND = {
+    "did not learn": f"an agent's own loss is at least {UNLEARNED_SHARE:.0%} of the blind guess's",
+    "collapsed": (
+        f"an agent uses one code or under {COLLAPSED_SHARE:.0%} of its codebook, or a wrong "
+        f"message raises its own listener's loss by under {DEAF_MARGIN - 1:.0%}"
+    ),
+    "shuffled control shows it too": (
+        "with the wrong samples' messages, the difference has the same sign and at least "
+        f"{ECHO_SHARE:.0%} of the size, so it is no evidence of communication"
+    ),
+    "no better than blind": "no stranger's mean loss in the comparison beats the blind guess",
+    "control disagrees": (
+        "the claim's direction does not survive equally many look-ups for every number of "
+        "tokens, or a distance that ignores the codes' order and scale"
+    ),
+}
+
+_AGENT = ["channel", "overlap", "codebook_size", "seed", "speaker", "agent"]
+
+
+def agent_flags(table: pd.DataFrame) -> list[str]:
+    """Count the agents that collapsed or did not learn, in a table of pairs or of traces."""
+    if "speaker" in table:
+        table = whole_messages(table[table["speaker"] == table["listener"]])
+    agents = table.drop_duplicates([column for column in _AGENT if column in table])
+    own = agents["loss" if "speaker" in agents else "settled_loss"]
+    collapsed = pd.Series(False, agents.index)
+    if "shuffled_loss" in agents:
+        collapsed |= agents["shuffled_loss"] < DEAF_MARGIN * own
+    if "codes_used" in agents:
+        used = agents["codes_used"]
+        collapsed |= (used == 1) | (used < COLLAPSED_SHARE * agents["codebook_size"])
+    faults = {
+        "did not learn": own >= UNLEARNED_SHARE * agents["blind_loss"],
+        "collapsed": collapsed,
+    }
+    return [
+        f"{fault}: {hit.sum()} of {len(hit)} agents ({', '.join(agents['channel'][hit].unique())})"
+        for fault, hit in faults.items()
+        if hit.any()
+    ]
+
+
+def echo_flags(difference: float, shuffled_difference: float) -> list[str]:
+    """Flag a difference in loss that wrong messages produce as well."""
+    echoed = difference != 0 and shuffled_difference / difference >= ECHO_SHARE
+    return ["shuffled control shows it too"] if echoed else []

@@ -1,0 +1,78 @@
+"""Figs. 12 and 14: losses during training."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from isolect.channels.settings import RECIPES
+from isolect.evaluation.losses import settled
+from isolect.evaluation.trends import with_tokens
+from isolect.figures.controls import BLIND
+from isolect.figures.style import INK, MUTED, channel_lines, legend_below, letter, panels, tick_at
+
+STEP_LABEL = "Training step"
+
+
+def plot_by_channel(ax: Axes, rows: pd.DataFrame, x: str, y: str, markers: int = 5) -> None:
+    """One line per channel: the mean over agents and seeds, in a band from least to most seed."""
+    per_seed = rows.groupby(["channel", x, "seed"])[y].mean()
+    for index, (channel, line) in enumerate(channel_lines(rows["channel"]).items()):
+        summary = per_seed[channel].groupby(x).agg(["mean", "min", "max"])
+        spacing = max(1, len(summary) // markers)
+        ax.plot(summary["mean"], label=channel, markevery=(index % spacing, spacing), **line)
+        band = {"color": line["color"], "alpha": 0.16, "linewidth": 0}
+        ax.fill_between(summary.index, summary["min"], summary["max"], **band)
+    ax.grid(axis="y")
+
+
+def spread_note(rows: pd.DataFrame) -> str:
+    seeds = rows["seed"].nunique()
+    return f"Mean and range over {seeds} seeds" if seeds > 1 else "One seed"
+
+
+def plot_by_tokens(ax: Axes, rows: pd.DataFrame, y: str, **line: object) -> None:
+    """The mean of `y` against the number of tokens, with a bar from least to most seed."""
+    per_seed = with_tokens(rows).groupby(["tokens", "seed"])[y].mean()
+    summary = per_seed.groupby("tokens").agg(["mean", "min", "max"])
+    (drawn,) = ax.plot(summary["mean"], **line)  # type: ignore[arg-type]
+    ax.vlines(summary.index, summary["min"], summary["max"], drawn.get_color(), linewidth=0.8)
+    ax.set(xscale="log", xlabel="Tokens N")
+    tick_at(ax.xaxis, summary.index)
+    ax.grid(axis="y")
+
+
+def draw_quantisation(curves: pd.DataFrame) -> Figure:
+    figure, (axes,) = panels(1, 3, height=2.7, subplot_kw={"yscale": "log"})
+    axes[1].sharey(axes[0])
+    looks = [{"color": INK, "marker": "o"}, {"color": MUTED, "marker": "s", "linestyle": "--"}]
+    for ax, recipe, look in zip(axes, RECIPES, looks, strict=False):
+        rows = curves[curves["recipe"] == recipe]
+        plot_by_channel(ax, rows, "step", "quantisation_loss")
+        ax.set(title=f"{recipe.capitalize()} recipe", xlabel=STEP_LABEL)
+        late = rows[settled(rows["step"])]
+        plot_by_tokens(axes[2], late, "quantisation_loss", label=recipe, **look)
+    axes[0].set_ylabel("Quantisation loss")
+    axes[2].set_title("Last quarter")
+    axes[2].legend()
+    letter(axes)
+    legend_below(figure, axes[0], spread_note(curves))
+    return figure
+
+
+def draw_cross_training(curves: pd.DataFrame) -> Figure:
+    figure, ((over_time, overall),) = panels(1, 2, height=2.9, width_ratios=[2, 1])
+    plot_by_channel(over_time, curves, "step", "test_loss")
+    over_time.axhline(curves["blind_loss"].mean(), label="blind guess", **BLIND)
+    over_time.set(title="During cross-training", xlabel=STEP_LABEL, yscale="log")
+    over_time.set_ylabel("Own-listener test loss (MSE)")
+
+    lines = channel_lines(curves["channel"])
+    means = curves.groupby(["channel", "seed"])["test_loss"].mean()
+    for place, (channel, line) in enumerate(lines.items()):
+        overall.bar(place, means[channel].mean(), 0.65, color=line["color"])
+        overall.plot([place] * len(means[channel]), means[channel], "o", color=INK, mfc="white")
+    overall.set_xticks(range(len(lines)), list(lines))
+    overall.set(title="Mean over training", xlabel="Channel (circles: seeds)")
+    letter(figure.axes)
+    legend_below(figure, over_time, spread_note(curves))
+    return figure

@@ -1,0 +1,21 @@
+"""Figs. 16 and A1: discrete against variational, up to nearly identical data."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from isolect.figures.overlap import draw_series
+from isolect.figures.style import GREEN, channel_line, channel_lines
+
+
+def draw_hybrid(pairs: pd.DataFrame) -> Figure:
+    names = {"continuous": "vae half", "discrete": "discrete half", "both": "both halves"}
+    lines = {
+        "vae half": channel_line("vae"),
+        "discrete half": channel_line("vq32"),
+        "both halves": {**channel_line("ae"), "color": GREEN},
+    }
+    return draw_series(pairs.assign(part=pairs["part"].map(names)), "part", lines, evenly=True)
+
+
+def draw_with_vae(pairs: pd.DataFrame) -> Figure:
+    return draw_series(pairs, "channel", channel_lines(pairs["channel"]), evenly=True)

@@ -1,0 +1,146 @@
+import math
+
+import pandas as pd
+import pytest
+
+from isolect.evaluation import claims_on_strangers as strangers
+from isolect.evaluation import claims_on_training as training
+from isolect.evaluation.claims import as_row
+from isolect.evaluation.flags import agent_flags
+
+
+def by_name(claims):
+    return {claim.name: as_row(claim) for claim in claims}
+
+
+def outcome(row):
+    return pytest.approx(row["measured"]), row["verdict"], row["flags"]
+
+
+def test_channels_are_compared_within_each_seed(make_pairs):
+    # The seeds differ far more than the channels, so only a paired interval can decide.
+    ae = [0.1, 0.2, 0.4]
+    pairs = make_pairs({"ae": ae, "vq32": [0.9 * x for x in ae], "vq1": [1.02 * x for x in ae]})
+    rows = by_name(strangers.channel_claims(pairs))
+    assert outcome(rows["vq32_beats_ae"]) == (0.1, "reproduced", "")
+    assert outcome(rows["vq32_margin"]) == (0.1, "not reproduced", "")  # under half of 32.1%
+    assert outcome(rows["vq1_matches_ae"]) == (-0.02, "reproduced", "")
+    assert rows["vq32_margin"]["paper"] == 0.321
+
+
+def test_losses_are_averaged_over_overlaps_before_they_are_compared(make_pairs):
+    low = make_pairs({"ae": [0.3], "vq32": [0.1]}, overlap=0.1, dataset="own")
+    high = make_pairs({"ae": [0.1], "vq32": [0.1]}, overlap=0.9, dataset="own")
+    rows = by_name(strangers.channel_claims(pd.concat([low, high], ignore_index=True)))
+    assert list(rows) == ["vq32_beats_ae"]  # vq1 was not run, and the paper has no margin here
+    assert outcome(rows["vq32_beats_ae"]) == (0.5, "inconclusive", "")
+    assert math.isnan(rows["vq32_beats_ae"]["paper"])
+
+
+@pytest.mark.parametrize(("shuffled_vq32", "echoed"), [(0.5, True), (0.9, False), (1.5, False)])
+def test_a_difference_that_wrong_messages_show_too_is_flagged(make_pairs, shuffled_vq32, echoed):
+    shuffled = {"ae": [1.0] * 3, "vq32": [shuffled_vq32] * 3}
+    pairs = make_pairs({"ae": [0.2] * 3, "vq32": [0.1] * 3}, shuffled)
+    flags = "shuffled control shows it too" if echoed else ""
+    row = by_name(strangers.channel_claims(pairs))["vq32_beats_ae"]
+    assert outcome(row) == (0.5, "reproduced", flags)
+
+
+def test_strangers_worse_than_the_blind_guess_are_flagged(make_pairs):
+    pairs = make_pairs({"ae": [0.2], "vq32": [0.1]}, blind=0.07)
+    assert next(strangers.channel_claims(pairs)).flags == ["no better than blind"]
+
+
+def test_failed_agents_are_counted_and_named(make_pairs):
+    tables = [
+        make_pairs({"ae": [0.2]}),
+        make_pairs({"vq1": [0.2]}, own=0.3, codes_used=2),
+        make_pairs({"vq2": [0.2]}, codes_used=11),
+        make_pairs({"vae": [0.2]}, {"vae": [0.2]}, own=0.2),
+    ]
+    assert agent_flags(pd.concat(tables, ignore_index=True)) == [
+        "did not learn: 3 of 12 agents (vq1)",
+        "collapsed: 6 of 12 agents (vq1, vae)",
+    ]
+
+
+def test_trends_are_changes_per_doubling(make_pairs):
+    tokens = make_pairs({"ae": [0.01] * 3, "vq1": [0.4] * 3, "vq2": [0.2] * 3, "vq8": [0.05] * 3})
+    assert outcome(as_row(*strangers.token_claims(tokens))) == (-0.5, "reproduced", "")
+    sizes = [make_pairs({"vq1": [x] * 3}, codebook_size=n) for n, x in [(16, 0.1), (64, 0.4)]]
+    row = as_row(*strangers.codebook_size_claims(pd.concat(sizes, ignore_index=True)))
+    assert outcome(row) == (1.0, "not reproduced", "")
+
+
+def test_appendix_claims_use_only_their_own_overlaps(make_pairs):
+    losses = {0.1: (0.4, 0.2, 0.15), 0.9: (0.1, 0.9, 0.01), 0.95: (0.1, 0.1, 0.2)}
+    tables = [
+        make_pairs({"ae": [ae] * 3, "vq32": [vq] * 3, "vae": [vae] * 3}, overlap=p)
+        for p, (ae, vq, vae) in losses.items()
+    ]
+    rows = by_name(strangers.vae_claims(pd.concat(tables, ignore_index=True)))
+    assert outcome(rows["low_overlap_vq32_beats_ae"]) == (0.5, "reproduced", "")
+    assert outcome(rows["low_overlap_vae_beats_vq32"]) == (0.25, "reproduced", "")
+    assert outcome(rows["high_overlap_vae"]) == (0.5, "not reproduced", "")
+
+
+def test_a_hybrids_agents_are_not_blamed_for_half_a_message(make_pairs):
+    tables = [
+        make_pairs({"hybrid_vae_vq16": [loss] * 3}, own=own, part=part, overlap=p)
+        for part, loss, own in [
+            ("both", 0.3, 0.01),
+            ("discrete", 0.1, 0.4),
+            ("continuous", 0.2, 0.4),
+        ]
+        for p in (0.1, 0.99)
+    ]
+    rows = by_name(strangers.hybrid_claims(pd.concat(tables, ignore_index=True)))
+    assert outcome(rows["low_overlap_vae_half_wins"]) == (-1.0, "not reproduced", "")
+    assert outcome(rows["high_overlap_discrete_half_wins"]) == (0.5, "reproduced", "")
+
+
+def test_evenness_that_comes_from_more_look_ups_is_flagged(make_records):
+    usage = make_records(
+        channel=["vq1", "vq2"] * 2,
+        counting=["all", "all", "equal", "equal"],
+        share_variance=[4, 1, 4, 5],
+    )
+    row = as_row(*training.evenness_claims(usage))
+    assert outcome(row) == (-0.75, "reproduced", "control disagrees")
+
+
+def test_full_use_is_judged_late_and_by_the_worst_model_of_eight_tokens_or_more(make_records):
+    curves = make_records(
+        channel=["vq4", "vq8", "vq8", "vq32"],
+        step=[100, 10, 100, 100],
+        used_all=[0.1, 0.2, 0.95, 1.0],
+        used_equal=0.92,
+    )
+    assert outcome(as_row(*training.full_use_claims(curves))) == (0.95, "reproduced", "")
+
+
+def test_quantisation_loss_is_judged_late(make_records):
+    curves = make_records(
+        channel=["vq1", "vq2"] * 2, step=[10, 10, 100, 100], quantisation_loss=[9, 1, 2, 3]
+    )
+    assert outcome(as_row(*training.quantisation_claims(curves))) == (0.5, "reproduced", "")
+
+
+def test_codebooks_that_only_shrink_are_flagged(make_records):
+    distances = make_records(channel="vq1", step=[9, 1], eq5_distance=[1, 4], shape_distance=1.0)
+    row = as_row(*training.distance_claims(distances))
+    assert outcome(row) == (-0.75, "reproduced", "control disagrees")
+
+
+def test_codebooks_differ_if_codes_resemble_their_fellows_more(make_records):
+    table = make_records(
+        channel="vq1", agent=[0, 0, 1, 1], other=[0, 1, 0, 1], cosine=[0.9, 0.2, 0.4, 0.7]
+    )
+    assert outcome(as_row(*training.difference_claims(table))) == (0.5, "reproduced", "")
+
+
+def test_ae_must_beat_the_fastest_discrete_channel(make_records):
+    curves = make_records(channel=["ae", "vq1", "vq4"], test_loss=[0.15, 0.4, 0.1])
+    rows = by_name(training.speed_claims(curves))
+    assert outcome(rows["tokens_learn_faster"]) == (-0.5, "reproduced", "")
+    assert outcome(rows["ae_learns_fastest"]) == (-0.5, "not reproduced", "")
