@@ -1,4 +1,4 @@
-"""From raw data to the paper's figures. The rules are thin: the work is in the isolect package."""
+# From raw data to the figures. The rules are thin: the work is in the isolect package.
 
 import sys
 from pathlib import Path
@@ -25,10 +25,10 @@ wildcard_constraints:
 
 
 rule all:
-    """The default figures on the config's datasets, the claims and the report."""
-    localrule: True
     input:
         build.default_targets,
+    """The default figures on the config's datasets, the claims and the report."""
+    localrule: True
 
 
 include: "workflow/rules/data.smk"

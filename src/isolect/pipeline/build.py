@@ -18,9 +18,9 @@ from snakemake.io import ancient
 from snakemake.logging import logger
 
 from isolect.errors import IsolectError
-from isolect.pipeline.code import PACKAGE
+from isolect.pipeline.code import IS_CHECKOUT, PACKAGE
 from isolect.pipeline.config import check_config
-from isolect.pipeline.environment import usable_cores
+from isolect.pipeline.environment import source_commit, usable_cores
 from isolect.pipeline.folder import STATE, lock_folder, prepare_folder
 from isolect.pipeline.manifest import SUMS, read_manifest, write_manifest
 from isolect.pipeline.plan import Plan
@@ -182,8 +182,8 @@ class Build:
         jobs = self._workflow.dag.needrun_jobs()
         tasks = [self._tasks[key] for job in jobs if (key := job.wildcards.get("key"))]
         # The fork server must import the same copy of the package as this process.
-        paths = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-        if PACKAGE.parent.name == "src":
+        if IS_CHECKOUT:
+            paths = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
             os.environ["PYTHONPATH"] = os.pathsep.join(paths)
         self._runner.preload(tasks)
         output = self._workflow.output_settings
@@ -222,6 +222,7 @@ class Build:
                     "source": copy.source,
                     "job": copy.task.key,
                     "config": self.plan.config,
+                    "commit": source_commit(),
                 }
             log_file.write_text("".join(f"{copy.source} -> {copy.name}\n" for copy in copies))
         self._published += [copy.name for copy in copies]

@@ -12,6 +12,7 @@ from pathlib import Path
 from isolect.errors import IsolectError
 
 PACKAGE = Path(__file__).parents[1]
+IS_CHECKOUT = PACKAGE.parent.name == "src"
 # Registries and error texts hold no arithmetic, so that adding an entry rebuilds nothing.
 _UNKEYED = ("registry", "errors")
 # The package's own imports all have this form, which is read far faster than a syntax tree.

@@ -10,6 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from isolect.pipeline.code import IS_CHECKOUT, PACKAGE
+
 LIBRARIES = (
     *("isolect", "matplotlib", "numba", "numpy", "pandas", "pillow", "pyarrow"),
     *("safetensors", "scipy", "seaborn", "torch", "torchvision"),
@@ -30,6 +32,18 @@ def _cpu_name() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     return named[1] if named else platform.processor()
+
+
+@cache
+def source_commit() -> str | None:
+    """The commit of the code that runs, marked if src/ departs from it; None for a wheel."""
+    if not IS_CHECKOUT or not shutil.which("git"):
+        return None
+    commit, changes = (
+        subprocess.run(["git", *query], cwd=PACKAGE, capture_output=True, text=True).stdout.strip()
+        for query in (["rev-parse", "HEAD"], ["--no-optional-locks", "status", "--porcelain", "."])
+    )
+    return f"{commit}-modified" if commit and changes else commit or None
 
 
 def usable_cores() -> int:
