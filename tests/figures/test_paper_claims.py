@@ -140,7 +140,9 @@ def test_codebooks_differ_if_codes_resemble_their_fellows_more(make_records):
 
 
 def test_ae_must_beat_the_fastest_discrete_channel(make_records):
-    curves = make_records(channel=["ae", "vq1", "vq4"], test_loss=[0.15, 0.4, 0.1])
+    curves = make_records(
+        channel=["ae", "vq1", "vq4", "vq4"], step=[9, 9, 9, 1], test_loss=[0.15, 0.4, 0.1, 7]
+    )
     rows = by_name(training.speed_claims(curves))
     assert outcome(rows["tokens_learn_faster"]) == (-0.5, "reproduced", "")
     assert outcome(rows["ae_learns_fastest"]) == (-0.5, "not reproduced", "")

@@ -86,8 +86,8 @@ def test_fig5_shows_each_channels_four_losses(make_pairs):
     _, ae, vq32 = overlap.draw(pd.concat(tables, ignore_index=True)).axes
     heights = [line.get_ydata()[0] for line in vq32.lines]
     assert heights == pytest.approx([0.15, 0.29, 0.01, 0.5])
-    assert ae.get_title("left").endswith("\n0% understood")
-    assert vq32.get_title("left").endswith("\n50% understood")
+    assert ae.get_title().endswith("\n0% understood")
+    assert vq32.get_title().endswith("\n50% understood")
     assert ae.get_ylim() == vq32.get_ylim()
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from isolect.evaluation.claims import Claim, direction
 from isolect.evaluation.flags import agent_flags
 from isolect.evaluation.losses import settled
-from isolect.evaluation.trends import change_per_doubling, with_tokens
+from isolect.evaluation.trends import change_per_doubling, once_started, with_tokens
 
 MANY_TOKENS = 8
 # Even perfectly even use leaves some codes unpicked in a step of finitely many look-ups.
@@ -113,6 +113,7 @@ def distance_claims(distances: pd.DataFrame) -> Iterator[Claim]:
 
 def speed_claims(curves: pd.DataFrame) -> Iterator[Claim]:
     """Fig. 14. The lower the mean test loss over training, the faster the learning."""
+    curves = once_started(curves)
     discrete = with_tokens(curves)
     yield _claim(
         discrete,

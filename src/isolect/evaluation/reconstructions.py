@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from isolect.agents.agent import to_unit
 from isolect.agents.checkpoints import load_population
+from isolect.agents.samples import to_unit
 from isolect.data.dataset import load_index
 from isolect.data.experiment import load_experiment
 from isolect.tables import write_table

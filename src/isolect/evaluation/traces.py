@@ -9,9 +9,7 @@ import pandas as pd
 from isolect.data.experiment import load_experiment
 from isolect.evaluation.losses import settled
 from isolect.tables import write_table
-from isolect.training.trace import load_traces
-
-Trace = dict[str, np.ndarray]
+from isolect.training.trace import Trace, load_traces
 
 # How look-ups were counted -> the trace's (records, codes) array.
 _COUNTINGS = {"all": "counts", "equal": "counts_equal"}

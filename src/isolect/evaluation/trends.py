@@ -12,6 +12,11 @@ def with_tokens(table: pd.DataFrame) -> pd.DataFrame:
     return rows.astype({"tokens": int})
 
 
+def once_started(curves: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the record of the first step, which shows only the initial weights."""
+    return curves[curves["step"] > 1]
+
+
 def change_per_doubling(rows: pd.DataFrame, x: str, y: str) -> pd.Series:
     """For each seed, the relative change of `y` when `x` doubles: a least-squares power law."""
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from isolect.channels.settings import RECIPES
 from isolect.evaluation.losses import settled
-from isolect.evaluation.trends import with_tokens
+from isolect.evaluation.trends import once_started, with_tokens
 from isolect.figures.controls import BLIND
 from isolect.figures.style import INK, MUTED, channel_lines, legend_below, letter, panels, tick_at
 
@@ -67,7 +67,7 @@ def draw_cross_training(curves: pd.DataFrame) -> Figure:
     over_time.set_ylabel("Own-listener test loss (MSE)")
 
     lines = channel_lines(curves["channel"])
-    means = curves.groupby(["channel", "seed"])["test_loss"].mean()
+    means = once_started(curves).groupby(["channel", "seed"])["test_loss"].mean()
     for place, (channel, line) in enumerate(lines.items()):
         overall.bar(place, means[channel].mean(), 0.65, color=line["color"])
         overall.plot([place] * len(means[channel]), means[channel], "o", color=INK, mfc="white")

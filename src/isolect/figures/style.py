@@ -120,7 +120,8 @@ def panels(
 def letter(axes: Iterable[Axes]) -> None:
     """Put a, b, c ... before the panels' titles."""
     for index, ax in enumerate(axes):
-        ax.set_title(f"{chr(ord('a') + index)}  {ax.get_title('left')}")
+        title = ax.get_title(mpl.rcParams["axes.titlelocation"])
+        ax.set_title(f"{chr(ord('a') + index)}  {title}")
 
 
 def legend_below(figure: Figure, ax: Axes, title: str | None = None) -> None:
