@@ -25,9 +25,9 @@ wildcard_constraints:
 
 
 rule all:
+    """The default figures on the config's datasets, the claims and the report."""
     input:
         build.default_targets,
-    """The default figures on the config's datasets, the claims and the report."""
     localrule: True
 
 

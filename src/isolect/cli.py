@@ -122,7 +122,7 @@ def verify(rebuild: bool, published: bool) -> None:
     if faults:
         raise click.ClickException(
             f"{len(faults)} of {count} files are not as they were made. Make them again with "
-            "`isolect verify --rebuild` or, if DVC has them, restore each with `dvc checkout -f FILE`."
+            "`isolect verify --rebuild`, or restore them from DVC or a copy."
         )
     click.echo(f"All {count} files have their recorded hashes.")
     if published:

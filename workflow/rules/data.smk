@@ -30,7 +30,7 @@ rule partition:
 
 
 rule data:
+    """Only fetch the config's datasets, say before going offline."""
     input:
         build.datasets,
-    """Only fetch the config's datasets, say before going offline."""
     localrule: True

@@ -88,7 +88,8 @@ def compare_tables(ours: pd.DataFrame, published: pd.DataFrame) -> Agreement:
     return Agreement(
         False,
         f"DIFFERS: mean {measure} is {found.loc[key, measure]:.4g}, published "
-        f"{expected.loc[key, measure]:.4g} ± {allowed.loc[key, measure]:.2g}, at {where} ({extent})",
+        f"{expected.loc[key, measure]:.4g} ± {allowed.loc[key, measure]:.2g}, "
+        f"at {where} ({extent})",
     )
 
 

@@ -185,7 +185,6 @@ class Build:
         if IS_CHECKOUT:
             paths = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
             os.environ["PYTHONPATH"] = os.pathsep.join(paths)
-        self._runner.preload(tasks)
         output = self._workflow.output_settings
         if not (output.verbose or output.log_handler_settings):
             self._log_level = logging.WARNING  # one line a job, in place of Snakemake's dozen
@@ -193,6 +192,8 @@ class Build:
         self._progress.start()
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, self._interrupt)
+        if tasks:
+            self._runner.preload(tasks)
 
     def run(self, wildcards: Any, log: Sequence[str]) -> None:
         task, log_file = self.task(wildcards), Path(log[0])
@@ -266,4 +267,4 @@ class Build:
     def _interrupt(self, *_: object) -> None:
         self._report("\nInterrupted. The same command goes on from here.")
         self._runner.stop(kill=True)
-        raise KeyboardInterrupt
+        raise SystemExit(128 + signal.SIGINT)

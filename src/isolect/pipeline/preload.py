@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 from contextlib import suppress
 from importlib import import_module
 
@@ -11,5 +12,7 @@ gc.disable()
 for module in os.environ["ISOLECT_PRELOAD"].split():
     with suppress(Exception):  # the job that needs the module reports what is wrong with it
         import_module(module)
+if numba := sys.modules.get("numba"):
+    numba.njit(lambda: 0)()  # its first call sets up the compiler, even to load cached code
 gc.freeze()  # a collection in a job would otherwise visit, and so copy, every inherited page
 gc.enable()

@@ -4,6 +4,7 @@ A record is opened before its step runs and gets the hashes afterwards, so that 
 between loses neither the finished files nor their history.
 """
 
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,8 @@ def complete_records(tasks: Iterable[Task]) -> None:
             if not record_path(task.key).exists():
                 open_record(task, environment=None)
             if not read_record(task.key)["files"]:
+                if Path(task.path).parent.name == task.key:
+                    shutil.rmtree(Path(task.path).with_name("partial"), ignore_errors=True)
                 close_record(task)
 
 

@@ -45,6 +45,9 @@ class Runner:
         # multiprocessing imports the main script, Snakemake's, again in each job.
         os.environ["ISOLECT_PRELOAD"] = " ".join(["snakemake.cli", __name__, *sorted(modules)])
         self._context.set_forkserver_preload(["isolect.pipeline.preload"])
+        first = self._context.Process()  # waits for the imports, which no job's time should include
+        first.start()
+        first.join()
 
     @contextmanager
     def turn(self, task: Task) -> Iterator[str | None]:
