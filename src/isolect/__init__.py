@@ -19,6 +19,7 @@ _HOMES = {
     "read_dataset": "data.own.reader",
     "register_channel": "channels.registry",
     "scale_table": "data.scaling",
+    "save_agent": "agents.checkpoints",
     "train_isolated": "training.api",
     "train_together": "training.api",
 }

@@ -1,0 +1,57 @@
+"""Channels that treat the two halves of the latent vector differently (Fig. 15, Eq. 7)."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from isolect.channels.base import Channel, Transmission
+from isolect.channels.registry import build_channel, halves
+from isolect.channels.settings import ChannelSettings
+
+
+class Hybrid(Channel):
+    """The first half travels as continuous values, the second as codes."""
+
+    thread_safe = True
+
+    def __init__(self, continuous: Channel, discrete: Channel) -> None:
+        super().__init__(continuous.dim + discrete.dim, continuous.input_dim + discrete.input_dim)
+        self.continuous, self.discrete = continuous, discrete
+
+    def forward(self, latents: Tensor) -> Transmission:
+        inputs = latents.split([self.continuous.input_dim, self.discrete.input_dim], dim=-1)
+        first, second = self.continuous(inputs[0]), self.discrete(inputs[1])
+        vectors = torch.cat([first.vectors, second.vectors], dim=-1)
+        return Transmission(vectors, None, first.loss + second.loss)
+
+    def statistics(self) -> dict[str, Tensor]:
+        return self.discrete.statistics()
+
+    def part(self, name: str) -> slice | None:
+        middle = self.continuous.dim
+        return {"continuous": slice(0, middle), "discrete": slice(middle, self.dim)}.get(name)
+
+
+class Masked(Channel):
+    """The first half travels through `kept`; the listener gets zeros for the second."""
+
+    thread_safe = True
+
+    def __init__(self, kept: Channel) -> None:
+        super().__init__(2 * kept.dim, kept.input_dim)
+        self.kept = kept
+
+    def forward(self, latents: Tensor) -> Transmission:
+        vectors, _, loss = self.kept(latents)
+        return Transmission(functional.pad(vectors, (0, self.kept.dim)), None, loss)
+
+    def statistics(self) -> dict[str, Tensor]:
+        return self.kept.statistics()
+
+
+def build_hybrid(settings: ChannelSettings) -> Channel:
+    return Hybrid(*map(build_channel, halves(settings)))
+
+
+def build_masked(settings: ChannelSettings) -> Channel:
+    return Masked(*map(build_channel, halves(settings)))

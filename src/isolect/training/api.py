@@ -1,0 +1,55 @@
+"""Algorithms 1 and 2 as library calls."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from isolect.agents.agent import Agent
+from isolect.training.engine import form_cohorts, train_cohorts
+from isolect.training.scales import settings_at
+
+
+def train_isolated(
+    images: Any,
+    train: Sequence[Any],
+    channel: str = "vq32",
+    scale: str = "laptop",
+    *,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> list[Agent]:
+    """Train one agent on each index array in `train`, sharing nothing (Algorithm 1).
+
+    `images` is uint8, (n, height, width) or (n, height, width, channels); or table rows
+    (n, columns) scaled to 0..1. `settings` change the scale's `TrainingSettings`, as in
+    `steps=1000`. Training takes a GPU if there is one; the agents come back on the CPU.
+    """
+    chosen = settings_at(scale, channel=channel, **settings)
+    cohorts = form_cohorts(images, train, chosen, seed, device=device)
+    train_cohorts(cohorts, progress=progress)
+    return [cohort.agents[0] for cohort in cohorts]
+
+
+def train_together(
+    images: Any,
+    agents: int = 10,
+    channel: str = "vq32",
+    scale: str = "laptop",
+    *,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> list[Agent]:
+    """Train `agents` agents on all of `images`, in random pairs (Algorithm 2).
+
+    One step is as many pairings as there are agents. The rest is as in `train_isolated`.
+    """
+    chosen = settings_at(scale, channel=channel, **settings)
+    everything = [range(len(images))] * agents
+    cohorts = form_cohorts(images, everything, chosen, seed, together=True, device=device)
+    train_cohorts(cohorts, progress=progress)
+    return cohorts[0].agents
