@@ -1,0 +1,1 @@
+"""Translators between agents that were trained apart, and the experiments on them."""

@@ -1,0 +1,55 @@
+"""Ridge regression from the speaker's vectors to the listener's own."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from isolect.evaluation.handshake.lesson import Lesson
+from isolect.evaluation.handshake.translator import Translator
+
+_MOST_FEATURES = 600
+_FAINTEST = 1e-6  # share of the first component's variance below which the rest is rounding
+_PENALTY = 1.0  # as if this many cells had shown each weight to be zero
+
+
+def principal_axes(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues of a symmetric matrix and, as columns, their eigenvectors."""
+    values, vectors = torch.linalg.eigh(rows)
+    keep = min(most, max(1, int((values > _FAINTEST * values[-1]).sum())))
+    return values.flip(0)[:keep].clamp(min=1e-20), vectors.flip(1)[:, :keep]
+
+
+def fit_ridge(lesson: Lesson, reach: int) -> Translator:
+    return weighted_ridge(lesson, reach, torch.ones(len(lesson.own), 1, *lesson.grid))[0]
+
+
+def weighted_ridge(lesson: Lesson, reach: int, weights: Tensor) -> tuple[Translator, Tensor]:
+    """The translator, and the weighted second moments of its features."""
+    reach = min(reach, 2 * max(lesson.grid) - 1)
+    heard, targets = lesson.on_grid(lesson.heard).flatten(0, 2), lesson.on_grid(lesson.own)
+    mean = heard.mean(dim=0)
+    centred = heard - mean
+    variances, axes = principal_axes(centred.T @ centred / len(heard), _MOST_FEATURES // reach**2)
+    # One scale for all axes, not whitening: the penalty then falls on the faint, noisy ones.
+    basis = axes / variances[0].sqrt()
+    translator = Translator(method="ridge", reach=reach, mean=mean, basis=basis, **lesson.shapes)
+
+    roots = weights.to(heard).sqrt().reshape(-1, 1)
+    offset = targets.mean(dim=(0, 1, 2))
+    wanted = (targets - offset).flatten(0, 2) * roots
+    size = (basis.shape[1] + 1) * reach**2
+    moments = heard.new_zeros(size, size, dtype=torch.float64)
+    crossed = heard.new_zeros(size, wanted.shape[1], dtype=torch.float64)
+    done = 0
+    for features in translator.features(lesson.heard):
+        rows = features.flatten(0, 2)
+        these = slice(done, done := done + len(rows))
+        rows = rows * roots[these]
+        moments += rows.T @ rows
+        crossed += rows.T @ wanted[these]
+    penalty = _PENALTY * torch.eye(size).to(moments)
+    linear = torch.linalg.solve(moments + penalty, crossed).to(heard)
+    # The centre cell's 1 carries the offset, which is thereby kept from the penalty.
+    linear[(basis.shape[1] + 1) * (reach**2 // 2 + 1) - 1] += offset
+    return replace(translator, linear=linear), (moments / len(heard)).to(heard)

@@ -1,0 +1,116 @@
+"""Measures of communication other than the mean squared error. All take arrays or CPU tensors."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from isolect.errors import IsolectError
+
+
+class LewisScore(NamedTuple):
+    accuracy: float
+    chance: float
+
+
+def psnr(loss: float) -> float:
+    """Peak signal-to-noise ratio in decibels, from a mean squared error on the 0..1 scale."""
+    if loss < 0:
+        raise IsolectError(f"loss={loss}: pass a mean squared error, which is 0 or more.")
+    return -10 * math.log10(loss) if loss else math.inf
+
+
+def lewis_game(pictures: ArrayLike, samples: ArrayLike, distractors: int = 9) -> LewisScore:
+    """How often a listener's picture is nearer its own sample than all of some random others.
+
+    This is the exact mean over every draw of distractors, so it needs no seed. Ties are broken at
+    random, and a listener that ignores the message scores exactly `chance`.
+    """
+    drawn, true = _paired_rows(pictures, samples)
+    if drawn.shape != true.shape:
+        raise IsolectError("Pictures and samples differ in size. Pass one picture for each sample.")
+    if not 1 <= distractors < len(true):
+        raise IsolectError(
+            f"distractors={distractors}: with {len(true)} samples, use 1 to {len(true) - 1}."
+        )
+    # Equal samples share one column of the product, so that their distances tie exactly.
+    distinct, which = np.unique(true.view(f"V{true[0].nbytes}").ravel(), return_inverse=True)
+    kinds = distinct.view(true.dtype).reshape(len(distinct), -1)
+    # ways[k]: the chance that all the distractors fall among k given others.
+    others = len(true) - 1
+    ways = np.array([math.comb(k, distractors) for k in range(len(true))]) / math.comb(
+        others, distractors
+    )
+    # A sample tied with t others takes each of their t + 1 ranks equally often.
+    running = np.concatenate([[0], np.cumsum(ways.astype(float))])
+    lengths, wins = np.square(kinds).sum(axis=1), []
+    for start in range(0, len(true), 1024):
+        distances = (lengths - 2 * drawn[start : start + 1024] @ kinds.T)[:, which]
+        right = distances.diagonal(start)[:, None]
+        farther, level = (distances > right).sum(axis=1), (distances == right).sum(axis=1)
+        wins.append((running[farther + level] - running[farther]) / level)
+    return LewisScore(float(np.concatenate(wins).mean()), 1 / (1 + distractors))
+
+
+def code_entropy(indices: ArrayLike) -> float:
+    """Bits per index, from how often each code occurs."""
+    counts = np.unique(np.asarray(indices), return_counts=True)[1]
+    if not len(counts):
+        raise IsolectError("There are no indices to count. Pass a discrete message's indices.")
+    return float(counts @ np.log2(counts.sum() / counts) / counts.sum())
+
+
+def perplexity(indices: ArrayLike) -> float:
+    """The number of evenly used codes that would have the same entropy."""
+    return 2 ** code_entropy(indices)
+
+
+def entropy_coded_bits(symbols: ArrayLike) -> float:
+    """Bits per sample of (n, ..., places) symbols, given an ideal code for each of the places."""
+    array = np.asarray(symbols)
+    if not array.size:
+        return 0.0
+    per_place = math.prod(array.shape[1:-1])
+    return per_place * sum(map(code_entropy, array.reshape(-1, array.shape[-1]).T))
+
+
+def topographic_similarity(
+    samples: ArrayLike, messages: ArrayLike, pairs: int = 2000, seed: int = 0
+) -> float:
+    """Spearman's correlation between the distances of samples and those of their messages.
+
+    Distances are Euclidean, but Hamming for messages of integers, such as indices. They are taken
+    over `pairs` seeded pairs of different samples. NaN if either distance never varies.
+    """
+    from scipy.stats import rankdata  # slow to import, and needed here only
+
+    discrete = np.asarray(messages).dtype.kind in "iub"
+    true, said = _paired_rows(samples, messages, scale_second=False)
+    if len(true) < 3 or pairs < 3:
+        raise IsolectError("Topographic similarity needs at least 3 samples and 3 pairs.")
+    random = np.random.default_rng(seed)
+    first = random.integers(len(true), size=pairs)
+    second = (first + random.integers(1, len(true), size=pairs)) % len(true)
+
+    def distance_ranks(rows: np.ndarray, hamming: bool) -> np.ndarray:
+        gaps = (rows[i] - rows[j] for i, j in zip(first, second, strict=True))
+        return rankdata([np.count_nonzero(gap) if hamming else gap @ gap for gap in gaps])
+
+    ranks = distance_ranks(true, False), distance_ranks(said, discrete)
+    return float(np.corrcoef(*ranks)[0, 1]) if all(map(np.ptp, ranks)) else math.nan
+
+
+def _paired_rows(
+    first: ArrayLike, second: ArrayLike, scale_second: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both as one float row per sample, with uint8 images brought to the 0..1 scale."""
+    rows = []
+    for array, scale in [(np.asarray(first), True), (np.asarray(second), scale_second)]:
+        if not array.size or not array.ndim or not np.isfinite(array).all():
+            raise IsolectError("A measure got no values, or some that are NaN or infinite.")
+        unit = array / 255 if scale and array.dtype == np.uint8 else array
+        rows.append(np.ascontiguousarray(unit.reshape(len(array), -1), dtype=np.float64))
+    if len(rows[0]) != len(rows[1]):
+        raise IsolectError(f"Got {len(rows[0])} and {len(rows[1])} samples. Pass equally many.")
+    return rows[0], rows[1]
