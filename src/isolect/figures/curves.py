@@ -27,7 +27,7 @@ def plot_by_channel(ax: Axes, rows: pd.DataFrame, x: str, y: str, markers: int =
 
 def spread_note(rows: pd.DataFrame) -> str:
     seeds = rows["seed"].nunique()
-    return f"Mean and range over {seeds} seeds" if seeds > 1 else "One seed"
+    return f"mean and range over {seeds} seeds" if seeds > 1 else "one seed"
 
 
 def plot_by_tokens(ax: Axes, rows: pd.DataFrame, y: str, **line: object) -> None:

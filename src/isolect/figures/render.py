@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, LogFormatterMathtext, StrMethodFormatter
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 from matplotlib.transforms import Bbox
 
 from isolect.evaluation.provenance import provenance
@@ -13,6 +13,7 @@ from isolect.figures.style import MUTED, theme
 from isolect.storage import atomic_path
 from isolect.tables import read_table
 
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _FOOTER_POINTS = 5.8
 _FOOTER_CHARACTERS_PER_INCH = 21
 
@@ -24,8 +25,7 @@ def render(output: Path, table: Path, draw: str) -> None:
         figure = pkgutil.resolve_name(draw)(rows)
         _label_log_axes_plainly(figure)
         page = _add_footer(figure, provenance(rows))
-        figure.draw_without_rendering()
-        figure.set_layout_engine("none")  # solved once, the layout is the same in both files
+        _freeze_layout(figure)
         with atomic_path(output.with_suffix(".png")) as temporary:
             figure.savefig(temporary, format="png", bbox_inches=page, metadata={"Software": None})
         # The PDF comes last: the workflow takes it as the sign that both files are there.
@@ -35,19 +35,35 @@ def render(output: Path, table: Path, draw: str) -> None:
 
 
 class _PlainLogFormatter(LogFormatter):
-    """Labels the ticks that matplotlib would, as 0.02 and 100."""
+    """Labels the ticks that matplotlib would: as 0.02 or, on a far-reaching axis, as 10⁻⁵."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
-        return super().__call__(x, pos) and f"{x:g}"
+        if not super().__call__(x, pos):
+            return ""
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        if low > 1e-4 and high < 1e5:
+            return f"{x:g}"
+        digit, power = f"{x:.0e}".split("e")
+        factor = "" if digit == "1" else f"{digit}\N{MULTIPLICATION SIGN}"
+        return f"{factor}10{str(int(power)).translate(_SUPERSCRIPTS)}"
 
 
 def _label_log_axes_plainly(figure: Figure) -> None:
     """Matplotlib's own labels are mathtext, which the theme turns off."""
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
         if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
-            axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axis.set_major_formatter(_PlainLogFormatter())
         if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
-            axis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1, 0.4)))
+            axis.set_minor_formatter(_PlainLogFormatter())
+
+
+def _freeze_layout(figure: Figure) -> None:
+    """Solve it once for both files, and keep legends from following the page's lower edge."""
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    for legend in figure.legends:
+        if legend.get_bbox_to_anchor() is figure.bbox:
+            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
 
 
 def _add_footer(figure: Figure, text: str) -> Bbox:

@@ -12,6 +12,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 WIDTH = 7.2  # inches: both columns of a journal page
@@ -124,10 +125,13 @@ def letter(axes: Iterable[Axes]) -> None:
         ax.set_title(f"{chr(ord('a') + index)}  {title}")
 
 
-def legend_below(figure: Figure, ax: Axes, title: str | None = None) -> None:
-    """One legend for all panels, from the lines of `ax`."""
+def legend_below(figure: Figure, ax: Axes, note: str) -> None:
+    """One legend for all panels, from the lines of `ax`, ending in a note."""
     handles, labels = ax.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), title=title)
+    handles, labels = [*handles, Line2D([], [], linestyle="")], [*labels, note]
+    look = {"columnspacing": 1.1, "handlelength": 1.6, "handletextpad": 0.5}
+    legend = figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), **look)
+    legend.get_texts()[-1].set_color(MUTED)
 
 
 def tick_at(axis: Axis, values: Iterable[float]) -> None:
