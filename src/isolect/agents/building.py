@@ -51,7 +51,7 @@ def _round_up(size: int, unit: int) -> int:
 
 
 def build_agent(sample_shape: Shape, settings: Mapping[str, Any], seed: int = 0) -> Agent:
-    """An untrained agent. `settings` holds `width`, `precision` and the fields of `ChannelSettings`."""
+    """An untrained agent. `settings` holds `width`, `precision` and the channel's settings."""
     shape = height, width, channels = grid_shape(sample_shape)
     hidden = settings["width"]
     channel_settings = ChannelSettings(

@@ -16,6 +16,7 @@ EPSILON = 1e-5  # Laplace smoothing of the counts
 # A code is dead once it has gone unused for this many updates, and for this many times the
 # look-ups that would reach each code once.
 PATIENCE = 5
+_VALUES_AT_ONCE = 1 << 22  # bounds memory, and the rounding of a float32 sum
 
 
 class _StraightThrough(torch.autograd.Function):
@@ -23,13 +24,19 @@ class _StraightThrough(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, latents: Tensor, codes: list[Tensor]) -> tuple[Tensor, Tensor]:
-        gap = (latents - codes[0]).reshape(-1)
-        ctx.save_for_backward(gap)
-        return codes[0], gap.dot(gap) / max(len(gap), 1)
+        error, gaps = latents.new_zeros(()), []
+        pieces = (values.reshape(-1).split(_VALUES_AT_ONCE) for values in (latents, codes[0]))
+        for latent_piece, code_piece in zip(*pieces, strict=True):
+            gap = latent_piece - code_piece
+            error += gap.dot(gap)
+            gaps += [gap] if ctx.needs_input_grad[0] else []
+        ctx.save_for_backward(*gaps)
+        return codes[0], error / max(latents.numel(), 1)
 
     @staticmethod
     def backward(ctx: Any, from_codes: Tensor, from_error: Tensor) -> tuple[Tensor, None]:
-        gap = ctx.saved_tensors[0].view(from_codes.shape)
+        gaps = ctx.saved_tensors
+        gap = (gaps[0] if len(gaps) == 1 else torch.cat(gaps)).view(from_codes.shape)
         return torch.addcmul(from_codes, gap, from_error, value=2 / max(gap.numel(), 1)), None
 
 
@@ -156,12 +163,10 @@ class MultiTokenQuantizer(Channel):
 
     def _restart(self, dead: Tensor, segments: Tensor) -> None:
         """Move each dead code onto a random segment, with the weight of one look-up."""
-        drawn = torch.randint(
-            len(segments), dead.shape, generator=self.generator, device=dead.device
-        )
         codes = dead.nonzero().squeeze(1)
         if len(codes):
-            fresh = segments.index_select(0, drawn[codes])
+            drawn = torch.empty_like(codes).random_(len(segments), generator=self.generator)
+            fresh = segments.index_select(0, drawn)
             self.codebook.index_copy_(0, codes, fresh)
             self.sums.index_copy_(0, codes, fresh * (1 - self.decay))
             self.counts.index_fill_(0, codes, 1 - self.decay)
