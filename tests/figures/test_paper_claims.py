@@ -114,7 +114,7 @@ def test_full_use_is_judged_late_and_by_the_worst_model_of_eight_tokens_or_more(
         channel=["vq4", "vq8", "vq8", "vq32"],
         step=[100, 10, 100, 100],
         used_all=[0.1, 0.2, 0.95, 1.0],
-        used_equal=0.92,
+        used_equal=0.93,
     )
     assert outcome(as_row(*training.full_use_claims(curves))) == (0.95, "reproduced", "")
 
@@ -126,10 +126,13 @@ def test_quantisation_loss_is_judged_late(make_records):
     assert outcome(as_row(*training.quantisation_claims(curves))) == (0.5, "reproduced", "")
 
 
-def test_codebooks_that_only_shrink_are_flagged(make_records):
-    distances = make_records(channel="vq1", step=[9, 1], eq5_distance=[1, 4], shape_distance=1.0)
+@pytest.mark.parametrize(("shape", "flags"), [(0.99, "control disagrees"), (0.5, "")])
+def test_codebooks_that_only_shrink_are_flagged(make_records, shape, flags):
+    distances = make_records(
+        channel="vq1", step=[9, 1], eq5_distance=[1, 4], shape_distance=[shape, 1]
+    )
     row = as_row(*training.distance_claims(distances))
-    assert outcome(row) == (-0.75, "reproduced", "control disagrees")
+    assert outcome(row) == (-0.75, "reproduced", flags)
 
 
 def test_codebooks_differ_if_codes_resemble_their_fellows_more(make_records):

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from isolect.evaluation.claims import Claim
-from isolect.evaluation.flags import agent_flags, echo_flags
+from isolect.evaluation.flags import agent_flags, is_echoed
 from isolect.evaluation.losses import seed_losses, whole_messages
 from isolect.evaluation.trends import change_per_doubling, with_tokens
 
@@ -25,7 +25,9 @@ def _claim(pairs: pd.DataFrame, by: str, compute: Measure, **claim: Any) -> Clai
     """Measure the strangers' loss across the conditions `by`, and the shuffled control alike."""
     losses = seed_losses(pairs, [by])
     per_seed = compute(losses, "stranger")
-    flags = agent_flags(pairs) + echo_flags(per_seed.mean(), compute(losses, "shuffled").mean())
+    flags = agent_flags(pairs)
+    if is_echoed(per_seed.mean(), compute(losses, "shuffled").mean()):
+        flags.append("shuffled control shows it too")
     means = losses.groupby(by)[["stranger", "blind"]].mean()
     if (means["stranger"] >= means["blind"]).all():
         flags.append("no better than blind")

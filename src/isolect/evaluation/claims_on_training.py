@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from isolect.evaluation.claims import Claim, direction
-from isolect.evaluation.flags import agent_flags
+from isolect.evaluation.flags import agent_flags, is_echoed
 from isolect.evaluation.losses import settled
 from isolect.evaluation.trends import change_per_doubling, once_started, with_tokens
 
@@ -19,11 +19,12 @@ FULL_USE = 0.9
 def _claim(
     rows: pd.DataFrame, per_seed: pd.Series, control: pd.Series | None = None, **text: Any
 ) -> Claim:
-    """Flag the claim if its direction holds for `per_seed` but not for `control`."""
+    """A claim with one limit, flagged if `control` clears that limit by much less, or not."""
     claim = Claim(per_seed=per_seed, evidence=rows, flags=agent_flags(rows), **text)
     if control is None or direction(claim) != "as claimed":
         return claim
-    if direction(replace(claim, per_seed=control)) == "as claimed":
+    limit = text.get("above", claim.below)
+    if is_echoed(per_seed.mean() - limit, control.mean() - limit):
         return claim
     return replace(claim, flags=[*claim.flags, "control disagrees"])
 

@@ -7,7 +7,7 @@ from isolect.evaluation.losses import whole_messages
 UNLEARNED_SHARE = 0.5  # of the blind guess's loss
 COLLAPSED_SHARE = 0.02  # of the codebook
 DEAF_MARGIN = 1.05  # a wrong message raises a working listener's loss by far more
-ECHO_SHARE = 0.5  # of the difference between the losses
+ECHO_SHARE = 0.5  # of an effect, for a control to count as showing it
 
 LEGEND = {
     "did not learn": f"an agent's own loss is at least {UNLEARNED_SHARE:.0%} of the blind guess's",
@@ -21,8 +21,8 @@ LEGEND = {
     ),
     "no better than blind": "no stranger's mean loss in the comparison beats the blind guess",
     "control disagrees": (
-        "the claim's direction does not survive equally many look-ups for every number of "
-        "tokens, or a distance that ignores the codes' order and scale"
+        f"under {ECHO_SHARE:.0%} of the effect is left with equally many look-ups for every number "
+        "of tokens, or by a distance that ignores the codes' order and scale"
     ),
 }
 
@@ -52,7 +52,6 @@ def agent_flags(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def echo_flags(difference: float, shuffled_difference: float) -> list[str]:
-    """Flag a difference in loss that wrong messages produce as well."""
-    echoed = difference != 0 and shuffled_difference / difference >= ECHO_SHARE
-    return ["shuffled control shows it too"] if echoed else []
+def is_echoed(effect: float, in_control: float) -> bool:
+    """Whether a control shows an effect of the same sign and a comparable size."""
+    return effect != 0 and in_control / effect >= ECHO_SHARE

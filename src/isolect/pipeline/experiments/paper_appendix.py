@@ -81,7 +81,8 @@ FIGURES = [
         "isolect.figures.comparisons:draw_networks",
         "Does the small network mislead?",
         "The same agents and data at overlap 0.1, trained at the laptop's size and with the "
-        "paper's width, batch and codebook recipe.",
+        "paper's width, batch and codebook recipe. The setting paper_network in config.yaml "
+        "gives the number of agents and the larger network's steps.",
         default=False,
     ),
 ]
