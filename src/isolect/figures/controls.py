@@ -100,12 +100,12 @@ def understood_text(losses: pd.DataFrame) -> str:
 
 def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> None:
     """Name the four losses below the panels."""
-    entries = {
+    entries: dict[str, dict[str, Any]] = {
         f"stranger, ± s.d. over {spread}": {"color": MUTED, "marker": "s", "markeredgewidth": 0},
         "stranger, wrong message": _SHUFFLED,
         "own listener": {"color": MUTED, **OWN},
     }
-    lines = {"linestyle": ""} if markers_only else {}
+    lines: dict[str, Any] = {"linestyle": ""} if markers_only else {}
     handles = [Line2D([], [], label=name, **style | lines) for name, style in entries.items()]
     handles.append(Line2D([], [], label="blind guess", **BLIND))
     figure.legend(handles=handles, loc="outside lower center", ncols=4, columnspacing=1.4)

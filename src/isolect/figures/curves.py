@@ -1,5 +1,7 @@
 """Figs. 12 and 14: losses during training."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -30,11 +32,11 @@ def spread_note(rows: pd.DataFrame) -> str:
     return f"mean and range over {seeds} seeds" if seeds > 1 else "one seed"
 
 
-def plot_by_tokens(ax: Axes, rows: pd.DataFrame, y: str, **line: object) -> None:
+def plot_by_tokens(ax: Axes, rows: pd.DataFrame, y: str, **line: Any) -> None:
     """The mean of `y` against the number of tokens, with a bar from least to most seed."""
     per_seed = with_tokens(rows).groupby(["tokens", "seed"])[y].mean()
     summary = per_seed.groupby("tokens").agg(["mean", "min", "max"])
-    (drawn,) = ax.plot(summary["mean"], **line)  # type: ignore[arg-type]
+    (drawn,) = ax.plot(summary["mean"], **line)
     ax.vlines(summary.index, summary["min"], summary["max"], drawn.get_color(), linewidth=0.8)
     ax.set(xscale="log", xlabel="Tokens N")
     tick_at(ax.xaxis, summary.index)

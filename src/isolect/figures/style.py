@@ -13,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
+from matplotlib.style import context
 from matplotlib.ticker import NullLocator
 
 WIDTH = 7.2  # inches: both columns of a journal page
@@ -34,7 +36,7 @@ _CHANNELS = {
     "vq32": ("#0B3C7A", "s"),
 }
 
-_THEME = {
+_THEME: dict[Any, Any] = {
     "font.family": "DejaVu Sans",  # ships with matplotlib, so every machine draws the same
     "font.size": 7.5,
     "axes.titlesize": 8,
@@ -46,7 +48,7 @@ _THEME = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "figure.titlesize": 9.5,
     "figure.titleweight": "bold",
     "figure.labelsize": 7.5,
@@ -68,7 +70,7 @@ _THEME = {
 
 def theme() -> AbstractContextManager[Any]:
     """The project's look, whatever the user's matplotlibrc says. `render` applies it."""
-    return mpl.style.context(["default", _THEME])  # type: ignore[list-item]
+    return context(["default", _THEME])
 
 
 def _look(channel: str) -> tuple[str, str]:

@@ -106,8 +106,8 @@ FIGURES = [
         "isolect.figures.curves:draw_cross_training",
         "Fig. 14. Learning together",
         "Algorithm 2: all agents see all the data, and each step trains random speakers with "
-        "other agents' listeners. (a) The loss on the test split between an agent's own speaker and "
-        "listener, which never train as a pair. (b) Its mean over training: lower is faster.",
+        "other agents' listeners. (a) The loss on the test split between an agent's own speaker "
+        "and listener, which never train as a pair. (b) Its mean over training: lower is faster.",
     ),
 ]
 
