@@ -1,6 +1,7 @@
 """Check settings against the workflow's schema, and say what is wrong in one sentence."""
 
 import difflib
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -35,13 +36,14 @@ def _conform(value: Any, schema: Mapping[str, Any]) -> Any:
     if kind == "array":
         items = value if isinstance(value, list) else [value]
         return [_conform(item, schema["items"]) for item in items]
-    with suppress(ValueError, KeyError):
-        if kind == "number" and type(value) in (str, int):
-            return float(value)  # 1 and 1.0 must give one key
-        if kind == "integer" and type(value) in (str, float) and float(value).is_integer():
-            return int(float(value)) if isinstance(value, float) else int(value)
-        if kind == "boolean" and isinstance(value, str):
-            return {"true": True, "false": False}[value.lower()]
+    if kind in ("number", "integer") and type(value) in (str, int, float):
+        with suppress(ValueError):
+            number = float(value)  # 1 and 1.0 must give one key
+            if not math.isfinite(number):
+                return str(value)  # NaN would pass every bound
+            return int(number) if kind == "integer" and number.is_integer() else number
+    if kind == "boolean" and isinstance(value, str):
+        return {"true": True, "false": False}.get(value.lower(), value)
     return str(value) if kind == "string" and type(value) is int else value
 
 

@@ -18,10 +18,10 @@ FOLDERS = [
 ]
 
 
-def lock_folder() -> BaseFileLock:
+def lock_folder(folder: Path = Path()) -> BaseFileLock:
     """Hold the result to hold the lock. The system frees it when the process dies."""
-    STATE.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(STATE / "lock", blocking=False)
+    (folder / STATE).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / STATE / "lock", blocking=False)
     try:
         lock.acquire()
     except Timeout:

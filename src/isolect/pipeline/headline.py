@@ -1,6 +1,7 @@
 """The step that writes the headline numbers for `dvc metrics show`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -9,8 +10,8 @@ from isolect.storage import atomic_path
 from isolect.tables import read_table
 
 
-def headline(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Mean losses per dataset and channel, over all overlaps and seeds."""
+def headline(pairs: pd.DataFrame, by: Sequence[str] = ("dataset", "channel")) -> pd.DataFrame:
+    """Mean losses over all pairs, and over the settings that `by` does not name."""
     pairs = pairs[pairs.part == "both"]
     is_own = pairs.speaker == pairs.listener
     losses = {
@@ -19,7 +20,7 @@ def headline(pairs: pd.DataFrame) -> pd.DataFrame:
         "shuffled": pairs.shuffled_loss.mask(is_own),
         "blind": pairs.blind_loss.mask(is_own),
     }
-    return pd.DataFrame(losses).groupby([pairs.dataset, pairs.channel], sort=False).mean()
+    return pd.DataFrame(losses).groupby([pairs[column] for column in by], sort=False).mean()
 
 
 def write_metrics(output: Path, pairs: Path) -> None:

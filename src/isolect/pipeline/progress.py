@@ -10,19 +10,23 @@ from pathlib import Path
 from isolect.pipeline.tasks import Task
 
 HEARTBEAT_SECONDS = 30
-_SECONDS_BY_RULE = {"cross_validate": 1.0, "evaluate": 2.0, "draw": 2.0, "train_commnet": 60.0}
+_FLAT_SECONDS = {"draw": 1.0, "draw_extra": 3.0, "report": 1.0, "train_commnet": 30.0}
 
 
 def expected_seconds(task: Task, classes: int = 10, values: int = 28 * 28) -> float:
-    """A rough cost on one CPU core, for samples of so many `values`; a run corrects it."""
-    agents = min(task.inputs.get("population", task).params.get("agents") or classes, classes)  # type: ignore[union-attr]
+    """The rough cost on one CPU core with bfloat16, for samples of so many `values`."""
+    population = task.inputs.get("population", task)
+    if not isinstance(population, Task) or population.rule != "train":
+        return _FLAT_SECONDS.get(task.rule, 0.1)
+    settings = population.params["settings"]
+    agents = min(population.params["agents"] or classes, classes)
+    sample = values / (28 * 28) * (settings["width"] / 32) ** 1.3  # 1 for MNIST at laptop scale
     if task.rule == "train":
-        settings = task.params["settings"]
-        size = settings["batch_size"] * values / (32 * 28 * 28) * (settings["width"] / 32) ** 1.3
-        return 0.3 + agents * settings["steps"] * (0.0012 + 0.004 * size)
-    if task.rule in ("cross_validate", "evaluate"):
-        return 0.3 + _SECONDS_BY_RULE[task.rule] * (agents / 10) ** 2 * values / (28 * 28)
-    return _SECONDS_BY_RULE.get(task.rule, 0.3)
+        steps = settings["steps"] * agents
+        return 0.1 + steps * (0.0008 + 0.0018 * sample * settings["batch_size"] / 32)
+    if task.rule == "cross_validate":
+        return 0.1 + agents**2 * (0.002 + 0.007 * sample)
+    return 0.1 + agents * (0.05 + 0.25 * sample)
 
 
 def duration(seconds: float) -> str:

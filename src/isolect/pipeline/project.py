@@ -11,6 +11,7 @@ from isolect.pipeline.code import IS_CHECKOUT, PACKAGE
 
 # A wheel carries the checkout's top-level files as package data.
 TEMPLATE = PACKAGE.parents[1] if IS_CHECKOUT else PACKAGE / "project"
+SCHEMA = TEMPLATE / "workflow/schemas/config.schema.yaml"
 WORKFLOW_FILES = ("Snakefile", "workflow", "profiles")
 
 

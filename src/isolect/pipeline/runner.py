@@ -69,7 +69,7 @@ class Runner:
             yield gpu
         finally:
             with self._changed:
-                self._busy.subtract(cores=1, data=is_data)
+                self._busy.subtract({"cores": 1, "data": int(is_data)})
                 load.subtract(taken)
                 self._changed.notify_all()
 

@@ -1,16 +1,22 @@
 """Check the results against their recorded hashes, and make the faulty ones again."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
 from tqdm import tqdm
 
 from isolect.errors import IsolectError
+from isolect.pipeline.config import check_config
 from isolect.pipeline.folder import STATE, lock_folder
 from isolect.pipeline.manifest import MANIFEST, jobs_behind, read_manifest
-from isolect.pipeline.project import run_snakemake
+from isolect.pipeline.plan import Plan
+from isolect.pipeline.project import SCHEMA, run_snakemake
 from isolect.pipeline.records import RECORDS, fault, read_record
+from isolect.pipeline.targets import Targets
+from isolect.pipeline.tasks import closure
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,9 @@ def rebuild(faults: list[Fault]) -> None:
         if targets:
             requests.setdefault(json.dumps(entry["config"]), []).extend([name, *sorted(targets)])
             waiting -= targets
+    # What no figure was published from is made now only if the present settings use it.
+    if wanted := sorted(waiting & _planned_outputs()) if waiting else []:
+        run_snakemake(wanted)
     settings = STATE / "rebuild.json"
     for config, names in requests.items():
         settings.write_text(config, encoding="utf-8")
@@ -77,3 +86,11 @@ def rebuild(faults: list[Fault]) -> None:
         listed = {job["output"] for job in read_manifest()["jobs"].values()}
         if keyed := [name for name in names if name in listed and not Path(name).exists()]:
             run_snakemake([*keyed, *options])
+
+
+def _planned_outputs() -> set[str]:
+    if not (file := Path("config.yaml")).exists():
+        return set()
+    sys.path.append(str(Path.cwd()))  # where a user's own channels are
+    targets = Targets(Plan(check_config(yaml.safe_load(file.read_bytes()) or {}, SCHEMA)))
+    return {task.path for task in closure(copy.task for copy in targets.everything()).values()}

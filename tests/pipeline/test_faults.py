@@ -1,0 +1,109 @@
+"""Bad settings, crashes and damaged files."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+POPULATIONS = "results/models/*/*/population.json"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--config", "sedes=[1]"], "Did you mean seeds?"),
+        (["--config", "channels=[vq5]"], "does not split into 5 equal tokens"),
+        (["--config", "validation_per_class=900"], "validation"),
+        (["results/figures/fig5_mnits.pdf"], "no figure fig5_mnits"),
+    ],
+)
+def test_bad_settings_get_one_message_before_any_training(empty, arguments, cause):
+    assert cause in empty.refusal("snakemake", "--cores", "4", *arguments)
+    assert not empty.files("results/models/**/*.*")
+
+
+def test_a_loss_that_turns_nan_leaves_no_checkpoint(empty):
+    wild = "training={learning_rate: 1e30}"
+    assert "learning_rate" in empty.refusal("snakemake", "--config", wild, "channels=[ae]")
+    assert not empty.files("results/models/**/*.safetensors")
+
+
+def test_the_same_command_finishes_after_each_kind_of_stop(empty, original):
+    command = ["snakemake", "--cores", "1"]
+    stops = [
+        ("results/datasets/*/*.safetensors", 1, os.killpg, signal.SIGKILL),
+        ("results/models/**/agent*.safetensors", 1, os.kill, signal.SIGKILL),
+        (POPULATIONS, 2, os.killpg, signal.SIGINT),
+        (POPULATIONS, 4, os.killpg, signal.SIGKILL),
+        ("results/figures/*.pdf", 1, os.kill, signal.SIGKILL),
+    ]
+    finished = {}
+    for pattern, count, send, stop in stops:
+        run = empty.start(*command)
+        empty.wait_for(run, pattern, count)
+        send(run.pid, stop)
+        output = run.communicate(timeout=60)[0]  # ends only when no process holds the pipe
+        assert run.returncode != 0
+        assert "Traceback" not in output, output
+        finished = {file: file.stat().st_mtime_ns for file in empty.files(POPULATIONS)} | finished
+    empty.run(*command)
+    assert {file: file.stat().st_mtime_ns for file in empty.files(POPULATIONS)} == finished
+    assert empty.hashes() == original.hashes()
+
+
+def test_a_second_run_is_refused(empty):
+    first = empty.start("snakemake", "--cores", "1")
+    empty.wait_for(first, "logs/fetch/*/*.log")
+    os.killpg(first.pid, signal.SIGSTOP)
+    try:
+        assert "Another run is working in this folder" in empty.refusal("snakemake")
+    finally:
+        os.killpg(first.pid, signal.SIGKILL)
+        first.communicate()
+
+
+def test_a_full_disk_is_named_and_loses_nothing(built, original):
+    for folder in ("models", "pairs", "collected", "drawings", "reports"):
+        shutil.rmtree(built / "results" / folder)
+    (built / "results/manifest.json").unlink()
+    models = built / "results/models"
+    models.mkdir()
+    size = sum(file.stat().st_size for file in original.files("results/models/**/*.*"))
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={size // 2}", "tmpfs", models]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("Only root can mount a small disk.")
+    try:
+        assert "no room on the disk" in built.refusal("snakemake", "--cores", "1")
+        finished = len(built.files(POPULATIONS))
+        subprocess.run(["mount", "-o", f"remount,size={size * 4}", models], check=True)
+        assert built.work("snakemake", "--cores", "1")["train"] == 4 - finished < 4
+        assert built.hashes() == original.hashes()
+    finally:
+        subprocess.run(["umount", "--lazy", models], check=True)
+
+
+def test_damaged_files_are_named_never_used_and_rebuilt_on_request(built, original):
+    built.run("sha256sum", "--check", "--quiet", "results/SHA256SUMS")
+    checkpoint = built.files("results/models/*/*/agent1.safetensors")[0]
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-10])
+    assert checkpoint.name in built.refusal("snakemake", "--forcerun", "cross_validate")
+
+    (dataset,) = built.files("results/datasets/*/*")
+    altered = bytearray(dataset.read_bytes())
+    altered[-1] ^= 1
+    dataset.write_bytes(altered)
+    assert dataset.name in built.refusal("snakemake", "--forcerun", "partition")
+
+    (built / "results/report.html").unlink()
+    output = built.run("isolect", "verify", exits=1)
+    assert f"changed: {checkpoint.relative_to(built.folder)}" in output
+    assert f"changed: {dataset.relative_to(built.folder)}" in output
+    assert "missing: results/report.html" in output
+
+    built.configure(scale="laptop")  # it is the recorded settings that count
+    assert built.work("isolect", "verify", "--rebuild")["train"] == 1
+    assert built.hashes() == original.hashes()
