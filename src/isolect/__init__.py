@@ -9,7 +9,9 @@ from typing import Any
 _HOMES = {
     "Agent": "agents.agent",
     "Channel": "channels.base",
+    "CommNet": "commnet.model",
     "IsolectError": "errors",
+    "Transmission": "channels.base",
     "Message": "agents.message",
     "MultiTokenQuantizer": "channels.quantizer",
     "cross_validate": "evaluation.pairs",
@@ -23,6 +25,7 @@ _HOMES = {
     "psnr": "evaluation.metrics",
     "topographic_similarity": "evaluation.metrics",
     "load_agent": "agents.checkpoints",
+    "load_dataset": "data.named",
     "load_population": "agents.checkpoints",
     "overlap_partition": "data.partition",
     "read_dataset": "data.own.reader",

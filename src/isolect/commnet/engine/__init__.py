@@ -1,0 +1,1 @@
+"""Rollouts and their gradients on packed rows, tested against the autograd of `CommNet`."""
