@@ -4,14 +4,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from isolect.data.dataset import save_dataset
+from isolect.data.dataset import Dataset, save_dataset
 from isolect.data.registry import provide
 
 
-def fetch_dataset(
-    output: Path, reader: str, options: dict[str, Any], fingerprint: str, origin: dict[str, Any]
-) -> None:
+def read_source(
+    reader: str, options: dict[str, Any], fingerprint: str, origin: dict[str, Any]
+) -> Dataset:
     """Call `reader.read(path, **options)`. `registry.source` works out the arguments."""
     with provide(origin, fingerprint) as path:
-        dataset = import_module(reader).read(path, **options)
-    save_dataset(dataset, output)
+        return import_module(reader).read(path, **options)
+
+
+def fetch_dataset(output: Path, **source: Any) -> None:
+    save_dataset(read_source(**source), output)

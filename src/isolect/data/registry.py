@@ -91,6 +91,15 @@ DATASETS = {
     ),
 }
 
+_FILES = {  # what a local folder holds
+    "mnist": "MNIST's four *-ubyte.gz files",
+    "cifar10": "cifar-10-binary.tar.gz",
+    "celeba": "img_align_celeba.zip and list_attr_celeba.txt",
+    "retinopathy": "a zip with one folder of images per grade",
+    "fsdd": "a zip of FSDD's recordings",
+    "pendigits": "pendigits.tra and pendigits.tes",
+}
+
 
 def source(name: str, scale: str, path: PathLike | None = None) -> Source:
     """A named dataset: from `path`, else from ISOLECT_DATA/name, else downloaded.
@@ -145,8 +154,8 @@ def _local_note(name: str, path: Path) -> str:
 
 def _absent(name: str, path: Path) -> IsolectError:
     return IsolectError(
-        f"{path} does not exist. Put the files of {name} there, or name no path and unset "
-        "ISOLECT_DATA to download them."
+        f"{path} does not exist. Put {_FILES.get(name, 'its files')} in it, or name no path "
+        "and unset ISOLECT_DATA to download them."
     )
 
 

@@ -24,7 +24,7 @@ def describe(dataset: Dataset, validation_per_class: int | None = None, seed: in
         f"{len(split.validation) // classes:,} to validation.",
     ]
     if repeats := total - len(np.unique(dataset.groups)):
-        lines.append(f"Exact repeats, which are never parted from their originals: {repeats:,}.")
+        lines.append(f"Repeats, which are never parted from their originals: {repeats:,}.")
     if unused.any():
         most_first = [k for k in np.argsort(-unused, kind="stable") if unused[k]]
         named = [f"{unused[k]:,} of {dataset.classes[k]!r}" for k in most_first[:_MOST_NAMED]]

@@ -50,7 +50,7 @@ def _load(file: IO[bytes], where: str, names: tuple[str, str]) -> list[np.ndarra
                     f"{where} has no array {absent[0]!r}, only {listed(archive.files)}. "
                     "Save it with np.savez(path, images=..., labels=...)."
                 )
-            unpacked = sum(member.file_size for member in archive.zip.infolist())
+            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             check_limit(where, unpacked, MOST_ARRAY_BYTES, "bytes", "Save fewer or smaller images.")
             return [np.asarray(archive[name]) for name in names]
     except IsolectError:
@@ -79,7 +79,7 @@ def _channels_last(images: np.ndarray, where: str) -> np.ndarray:
 def _factor(images: np.ndarray, where: str, notes: list[str]) -> float:
     """What brings the pixels to 0..255. Whole numbers up to 1 are black and white."""
     low, high = images.min(), images.max()
-    if images.dtype.kind != "f":
+    if images.dtype.kind != "f" or all((image == image.round()).all() for image in images):
         if deep_maximum(images, where) <= 255:
             return 255.0 if high <= 1 else 1.0
         return 256 / 2 ** bit_depth(int(high), notes)

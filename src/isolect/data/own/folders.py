@@ -48,7 +48,8 @@ def read_folders(path: Path, files: Files, size: int) -> Dataset:
 def _classes(path: Path, names: list[str]) -> tuple[list[str], list[str]]:
     """Each file's class, and notes: the first level of folders at which the files part ways."""
     folders = [name.split("/")[:-1] for name in names]
-    level, notes = 0, []
+    level = 0
+    notes: list[str] = []
     while True:
         if loose := [n for n, parts in zip(names, folders, strict=True) if len(parts) <= level]:
             raise IsolectError(f"{path} has {listed(loose)} outside any class. {_LAYOUT}")

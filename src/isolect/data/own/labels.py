@@ -1,9 +1,9 @@
 """From labels as people write them to numbered classes."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from math import isfinite
 
 import numpy as np
@@ -13,6 +13,7 @@ from isolect.data.own.limits import MOST_CLASSES, MOST_SAMPLES, check_limit
 from isolect.errors import IsolectError
 
 DEFAULT_COLUMN = "label"
+_WHOLE = re.compile(r"-?[0-9]+(\.0+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ def number_labels(values: Sequence[object], where: object, place: Callable[[int]
     texts = [_as_text(value) for value in values]
     if "" in texts:
         raise IsolectError(f"{place(texts.index(''))} has no label. Fill it in or remove it.")
+    if all(map(_WHOLE.fullmatch, set(texts))):
+        texts = [text.partition(".")[0] for text in texts]
     names = sorted(set(texts))
     if len(names) < 2:
         found = f"only one class, {names[0]!r}" if names else "no samples"
@@ -43,11 +46,6 @@ def number_labels(values: Sequence[object], where: object, place: Callable[[int]
     check_limit(where, len(names), MOST_CLASSES, "classes", cure)
     if all(map(is_number, names)):
         names.sort(key=float)
-        for first, second in pairwise(names):
-            if first.removesuffix(".0") == second.removesuffix(".0"):
-                raise IsolectError(
-                    f"{where} has the labels {first} and {second}. Spell both alike."
-                )
     number = {name: k for k, name in enumerate(names)}
     return Labels(np.array([number[text] for text in texts]), names)
 
@@ -88,8 +86,6 @@ def is_number(text: str) -> bool:
 def _as_text(value: object) -> str:
     if value is None or value != value:
         return ""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
     # File names that are not UTF-8 arrive with surrogates, which nothing later could print.
     raw = value if isinstance(value, bytes) else str(value).encode(errors="surrogateescape")
     text = raw.decode(errors="backslashreplace").replace("\0", "")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from math import prod
+from statistics import median_low
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -47,8 +48,8 @@ def read_recordings(contents: Contents, count: int, size: int, where: object) ->
 
 
 def working_shape(shapes: Counter[tuple[int, int]], size: int) -> tuple[tuple[int, int], list[str]]:
-    """The commonest (height, width), scaled down until its longer side is at most `size`."""
-    height, width = min(shapes, key=lambda shape: (-shapes[shape], shape))
+    """The median height and width, scaled down until the longer side is at most `size`."""
+    height, width = (median_low(shape[axis] for shape in shapes.elements()) for axis in (0, 1))
     scale = min(1, size / max(height, width))
     shape = max(1, round(height * scale)), max(1, round(width * scale))
     resized = shapes.total() - shapes[shape]
@@ -57,7 +58,7 @@ def working_shape(shapes: Counter[tuple[int, int]], size: int) -> tuple[tuple[in
 
 
 def deep_maximum(pixels: np.ndarray, where: object) -> int:
-    if pixels.min() < 0 or pixels.max() >= 2**16:
+    if pixels.min() < 0 or float(pixels.max()) >= 2**16:
         raise IsolectError(f"{where} has pixels outside 0..65535. Scale them to 8 or 16 bits.")
     return int(pixels.max())
 

@@ -21,6 +21,7 @@ GRADES = {  # and how their folders' names start
     "severe": ("severe",),
     "proliferative": ("prolifer",),
 }
+SAME_WITHIN = 2  # root mean square difference, in levels of 255
 MOST_DEGREES = 20
 MOST_BRIGHTENING = 0.1
 
@@ -44,7 +45,23 @@ def read(path: Path, per_class: int) -> Dataset:
         names = tqdm([photos[key] for key in order], "Reading retinas", unit="image")
         samples = [read_pixels(files[n](), f"{n} in {path}", SHAPE, crop=True) for n in names]
     sources = Dataset.from_samples(np.stack(samples), labels, names=list(GRADES))
-    return _with_copies(sources, per_class)
+    return _with_copies(replace(sources, groups=_same_photographs(sources.samples)), per_class)
+
+
+def _same_photographs(samples: np.ndarray) -> np.ndarray:
+    """For each image, the first that shows the same photograph, byte for byte or saved anew."""
+    # Averaging over blocks can only bring images closer, so it rules pairs out cheaply.
+    blocks = samples.reshape(len(samples), 8, SHAPE[0] // 8, 8, SHAPE[1] // 8, 3)
+    coarse = blocks.mean(axis=(2, 4)).reshape(len(samples), -1)
+    norms = (coarse**2).sum(axis=1)
+    groups = np.arange(len(samples))
+    for k, sample in enumerate(samples):
+        rough = (norms[:k] + norms[k] - 2 * coarse[:k] @ coarse[k]) / coarse.shape[1]
+        for other in np.flatnonzero(rough < SAME_WITHIN**2):
+            if np.mean((sample.astype(int) - samples[other]) ** 2) < SAME_WITHIN**2:
+                first, second = sorted((groups[k], groups[other]))
+                groups[groups == second] = first
+    return groups
 
 
 def _grade(name: str, path: Path) -> int:
