@@ -37,7 +37,7 @@ def as_samples(samples: Any) -> Tensor:
     if typical.min() < 0 or typical.max() > 1:
         raise IsolectError(
             f"Float samples must be on a 0..1 scale, but these run from {samples.min():g} to "
-            f"{samples.max():g}. Pass images as uint8, and scale tables with isolect.scale_columns."
+            f"{samples.max():g}. Pass images as uint8, and scale tables with isolect.scale_table."
         )
     return samples.float()
 

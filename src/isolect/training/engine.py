@@ -119,7 +119,14 @@ def train_cohorts(
     settings, device = cohorts[0].settings, cohorts[0].samples.device
     parallel = device.type == "cpu" and all(cohort.thread_safe for cohort in cohorts)
     total = settings.steps * len(cohorts)
-    bar = tqdm(total=total, desc=settings.channel, unit="step", delay=2, disable=not progress)
+    bar = tqdm(
+        total=total,
+        desc=settings.channel,
+        unit="step",
+        delay=2,
+        mininterval=1,
+        disable=not progress,
+    )
 
     def after_step() -> None:
         if stop.is_set():

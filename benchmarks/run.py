@@ -1,0 +1,184 @@
+"""Measure isolect beside its baselines, on one thread: python benchmarks/run.py [SECTION ...]"""
+
+import resource
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import click
+import numpy as np
+import plain
+import torch
+
+import isolect
+from isolect.channels.registry import token_count
+from isolect.training.engine import form_cohorts
+from isolect.training.scales import settings_at
+
+MIX = ("ae", "vq1", "vq32")
+CIFAR = {"latent_dim": 256, "codebook_size": 1024}
+STEP_CASES = [  # title, image shape, scale, changes, rounds
+    ("`laptop` MNIST, robust", (28, 28, 1), "laptop", {}, 7),
+    ("`laptop` MNIST, reference", (28, 28, 1), "laptop", {"recipe": "reference"}, 7),
+    ("`paper` MNIST, reference", (28, 28, 1), "paper", {}, 3),
+    ("`paper` MNIST, robust", (28, 28, 1), "paper", {"recipe": "robust"}, 3),
+    ("`paper` CIFAR-10, reference", (32, 32, 3), "paper", CIFAR, 2),
+    (
+        "`paper` 64 pixels, reference",
+        (64, 64, 3),
+        "paper",
+        {"latent_dim": 128, "batch_size": 64},
+        2,
+    ),
+]
+
+
+def side_by_side(functions, rounds):
+    """Median milliseconds per call. The functions take turns, so that drift affects all alike."""
+    times = [[] for _ in functions]
+    for _ in range(rounds):
+        for function, taken in zip(functions, times, strict=True):
+            function()  # compiles, and refills the caches
+            start, calls = time.process_time(), 0
+            while not calls or time.process_time() - start < 0.05:
+                function()
+                calls += 1
+            taken.append(1000 * (time.process_time() - start) / calls)
+    return [statistics.median(taken) for taken in times]
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def arithmetic(agent, batch_size):
+    """Floating-point operations in the convolutions of one step, counting padding."""
+    height, width = agent.sample_shape[:2]
+    products = 0
+    for layer in (*agent.speaker.layers, *agent.listener.layers):
+        before = height * width
+        height, width = layer.output_side(height), layer.output_side(width)
+        products += min(before, height * width) * layer.weight_count
+    return 2 * 3 * products * batch_size  # forward, and two products backward
+
+
+def steps():
+    square = torch.randn(2048, 2048).bfloat16()
+    peak = 2 * 2048**3 / side_by_side([lambda: square @ square], 3)[0] / 1e6
+    print(f"\nA large bfloat16 matrix product runs at {peak:.0f} GFLOP/s.")
+    header("Step, ms for " + " + ".join(MIX), "Plain", "isolect", "Ratio", "`ae` GFLOP/s")
+    for title, shape, scale, changes, rounds in STEP_CASES:
+        images = np.random.default_rng(0).integers(256, size=(1024, *shape), dtype=np.uint8)
+        functions = []
+        for channel in MIX:
+            settings = settings_at(scale, channel=channel, steps=5000, **changes)
+            (cohort,) = form_cohorts(images, [range(len(images))], settings, seed=0, device="cpu")
+            cohort.start()
+            functions += (
+                plain.training_step(images, settings, token_count(channel)),
+                cohort.train_step,
+            )
+        times = side_by_side(functions, rounds)
+        theirs, ours = times[::2], times[1::2]
+        rate = arithmetic(cohort.agents[0], settings.batch_size) / ours[0] / 1e6
+        sums = (" + ".join(f"{t:.{1 if t < 100 else 0}f}" for t in part) for part in (theirs, ours))
+        row(title, *sums, f"{sum(theirs) / sum(ours):.1f}x", f"{rate:.0f}")
+
+
+def quantizer():
+    from vector_quantize_pytorch import VectorQuantize
+
+    def forward_and_backward(module, latents):
+        upstream = [torch.randn(latents.shape), torch.ones(())]
+
+        def run():
+            quantized, _, loss = module(latents)
+            torch.autograd.grad([quantized, loss.sum()], latents, upstream)
+
+        return run
+
+    header("Quantiser, ms", "Tokens", "vector-quantize-pytorch", "robust", "reference", "Ratios")
+    for count, dim, size, sweep in [(12544, 64, 512, (1, 8, 32)), (16384, 256, 1024, (1, 8))]:
+        latents = torch.randn(256, count // 256, dim, requires_grad=True)
+        for tokens in sweep:
+            peer = VectorQuantize(
+                dim,
+                size,
+                codebook_dim=dim // tokens,
+                heads=tokens,
+                decay=0.99,
+                commitment_weight=0.25,
+            )
+            ours = [
+                isolect.MultiTokenQuantizer(dim, tokens, size, recipe=recipe)
+                for recipe in ("robust", "reference")
+            ]
+            times = side_by_side([forward_and_backward(m, latents) for m in (peer, *ours)], 3)
+            ratios = ", ".join(f"{times[0] / t:.0f}x" for t in times[1:])
+            row(f"{count:,} x {dim}, {size:,} codes", tokens, *(f"{t:.1f}" for t in times), ratios)
+
+
+def quantise_a_million(tokens, recipe):
+    torch.set_num_threads(1)
+    module = isolect.MultiTokenQuantizer(64, tokens, 4096, recipe=recipe)
+    latents = torch.randn(1_000_000, 64, requires_grad=True)
+    module(latents[:8])
+    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+    quantized, indices, _ = module(latents)
+    grown = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    return time.process_time() - start, (grown - quantized.nbytes - indices.nbytes) / 1e6
+
+
+def memory():
+    header("A million x 64, 4,096 codes, training", "Seconds", "MB beyond input and output")
+    for tokens, recipe in [(1, "robust"), (32, "robust"), (32, "reference")]:
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # peak memory never falls
+            seconds, megabytes = fresh.submit(quantise_a_million, tokens, recipe).result()
+        row(f"`vq{tokens}`, {recipe}", f"{seconds:.1f}", f"{megabytes:.0f}")
+
+
+def precision():
+    data = isolect.load_dataset("mnist")
+    header("Own-listener loss, seeds 0, 1, 2", "bfloat16", "float32")
+    for channel in MIX:
+        cells = []
+        for chosen in ("bfloat16", "float32"):
+            losses = []
+            for seed in range(3):
+                split = isolect.overlap_partition(data.labels, 0.1, 50, seed)
+                agents = isolect.train_isolated(
+                    data.samples,
+                    split.train[:3],
+                    channel,
+                    seed=seed,
+                    precision=chosen,
+                    progress=False,
+                )
+                pairs = isolect.cross_validate(agents, data.samples[split.validation])
+                losses.append(pairs.query("speaker == listener")["loss"].mean())
+            cells.append(", ".join(f"{loss:.4f}" for loss in losses))
+        row(f"`{channel}`", *cells)
+
+
+SECTIONS = {section.__name__: section for section in (steps, quantizer, memory, precision)}
+
+
+@click.command(help=__doc__)
+@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+def main(sections):
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # as in training, and no less a help to the baselines
+    torch.manual_seed(0)
+    for name in sections or SECTIONS:
+        SECTIONS[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import isolect
+from isolect import Agent, IsolectError, Message
+
+
+def briefly_trained(shape, channel="vq4"):
+    samples = np.random.default_rng(0).integers(256, size=(20, *shape), dtype=np.uint8)
+    return isolect.train_isolated(samples, [range(20)], channel, "smoke", steps=2)[0], samples
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (8, 8, 1), (7, 10, 3), (1, 1), (5,)])
+def test_pictures_are_shaped_like_the_samples(shape):
+    agent, samples = briefly_trained(shape)
+    pictures = agent.listen(agent.speak(samples))
+    assert pictures.shape == samples.shape and pictures.dtype == np.float32
+
+
+def test_a_message_does_not_depend_on_its_batch_or_on_how_samples_are_held():
+    agent, samples = briefly_trained((8, 8))
+    whole = agent.speak(samples)
+    assert torch.equal(agent.speak(samples[3:4]).indices, whole[3].indices)
+    assert torch.equal(agent.speak(torch.from_numpy(samples) / 255).indices, whole.indices)
+    assert torch.equal(agent.speak(samples[::-1]).indices, whole.indices.flip(0))
+
+
+@pytest.mark.parametrize("channel", ["ae", "vq4", "vae", "hybrid_vae_vq2", "masked_vq2"])
+def test_a_saved_agent_speaks_and_listens_as_before(channel, tmp_path):
+    agent, samples = briefly_trained((8, 8, 3), channel)
+    isolect.save_agent(agent, tmp_path / "agent.safetensors")
+    state = torch.get_rng_state()
+    loaded = isolect.load_agent(tmp_path / "agent.safetensors")
+    assert torch.equal(torch.get_rng_state(), state)
+    assert loaded.settings == agent.settings
+    assert np.array_equal(loaded.listen(loaded.speak(samples)), agent.listen(agent.speak(samples)))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: data[:-10], "damaged"),
+        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "no longer match"),
+        (lambda data: data.replace(b'version\\": 1', b'version\\": 9'), "version 9.*Upgrade"),
+        (lambda data: b"", "damaged"),
+    ],
+)
+def test_a_spoilt_checkpoint_is_named_and_not_used(spoil, message, tmp_path):
+    path = tmp_path / "agent.safetensors"
+    isolect.save_agent(briefly_trained((4, 4))[0], path)
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(IsolectError, match=f"agent.safetensors.*{message}"):
+        isolect.load_agent(path)
+
+
+@given(
+    size=st.sampled_from([1, 2, 3, 256, 257, 512, 70_000]),
+    shape=st.tuples(*[st.integers(1, 3)] * 4),
+)
+def test_discrete_messages_pack_to_bytes_and_back(size, shape):
+    codebook = torch.arange(2.0 * size).view(size, 2)
+    indices = torch.randint(size, shape, generator=torch.Generator().manual_seed(size))
+    indices[0, 0, 0, 0] = size - 1
+    message = Message(codebook[indices].flatten(-2), indices, codebook)
+    data = message.to_bytes()
+    back = Message.from_bytes(data, codebook)
+    assert len(data) == 24 + -(-len(message) * message.bits // 8)
+    assert torch.equal(back.indices, indices) and torch.equal(back.vectors, message.vectors)
+    with pytest.raises(IsolectError, match="cut short"):
+        Message.from_bytes(data[:-1], codebook)
+
+
+def test_vq32_spends_14112_bits_on_a_digit():
+    agent, samples = briefly_trained((28, 28), "vq32")
+    assert agent.speak(samples).bits == 7 * 7 * 32 * 9
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        (np.zeros((2, 9, 8), np.uint8), r"shape \(8, 8\)"),
+        (np.zeros((8, 8), np.uint8), "Pass a batch"),
+        (np.zeros((0, 8, 8), np.uint8), "one or more"),
+        (np.full((2, 8, 8), 255.0), "0..1 scale"),
+        (np.full((2, 8, 8), np.nan), "NaN"),
+        (np.zeros((2, 8, 8), np.int64), "no known range"),
+    ],
+)
+def test_unusable_samples_are_refused(samples, message):
+    with pytest.raises(IsolectError, match=message):
+        briefly_trained((8, 8))[0].speak(samples)
+
+
+def test_own_modules_see_channels_first_and_are_left_as_they_were():
+    encoder = nn.Sequential(nn.Conv2d(3, 5, 2, 2), nn.BatchNorm2d(5), nn.Flatten())
+    decoder = nn.Sequential(nn.ReLU(inplace=True), nn.Linear(30, 72), nn.Unflatten(1, (3, 4, 6)))
+    images = np.random.default_rng(0).integers(256, size=(7, 4, 6, 3), dtype=np.uint8)
+    agent = Agent.from_modules(encoder, decoder, (4, 6, 3))
+    message = agent.speak(images)
+    pictures = agent.listen(message)
+    assert encoder[1].training and encoder[1].num_batches_tracked == 0
+    assert message.vectors.min() < 0
+    expected = decoder(encoder.eval()(torch.from_numpy(images).permute(0, 3, 1, 2) / 255))
+    np.testing.assert_allclose(pictures, expected.detach().permute(0, 2, 3, 1), atol=1e-6)
+
+
+def test_own_modules_that_do_not_fit_are_refused():
+    with pytest.raises(IsolectError, match="do not fit samples of shape"):
+        Agent.from_modules(nn.Conv2d(1, 2, 1), nn.Conv2d(2, 1, 3), (8, 8))

@@ -1,0 +1,73 @@
+from dataclasses import asdict
+
+import pytest
+
+import isolect
+from isolect import IsolectError
+from isolect.data.dataset import save_dataset
+from isolect.data.split import partition_dataset
+from isolect.training import population
+from isolect.training.cohort import Cohort
+from isolect.training.scales import settings_at
+from isolect.training.trace import load_traces
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    dataset, partition = folder / "dataset.safetensors", folder / "partition.safetensors"
+    save_dataset(isolect.load_dataset("mnist"), dataset)
+    partition_dataset(partition, dataset, 0.1, 2, 0)
+
+    def run(output, together=False, **changes):
+        settings = asdict(settings_at("smoke", **{"channel": "hybrid_vae_vq2", **changes}))
+        index = output / "population.json"
+        population.train_population(index, dataset, partition, settings, 0, 2, together, True)
+        return {file.name: file.read_bytes() for file in output.iterdir()}
+
+    return run
+
+
+@pytest.mark.parametrize(("together", "fail_at", "left"), [(False, 20, 4), (True, 8, 4)])
+def test_an_interrupted_job_resumes_to_the_same_bytes(
+    job, together, fail_at, left, tmp_path, monkeypatch
+):
+    expected = job(tmp_path / "whole", together)
+    train_step, taken = Cohort.train_step, []
+
+    def counted(cohort):
+        if len(taken) == fail_at and not resumed:
+            raise MemoryError
+        taken.append(cohort)
+        train_step(cohort)
+
+    monkeypatch.setattr(Cohort, "train_step", counted)
+    monkeypatch.setattr(population, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 1)
+    resumed = False
+    with pytest.raises(MemoryError):
+        job(tmp_path / "cut", together)
+    resumed = True
+    assert job(tmp_path / "cut", together) == expected
+    assert len(taken) == fail_at + left
+
+
+def test_a_loss_that_turns_nan_leaves_no_checkpoint(job, tmp_path):
+    with pytest.raises(IsolectError, match="no longer finite"):
+        job(tmp_path, learning_rate=1e30)
+    assert not list(tmp_path.rglob("*.*"))
+
+
+def test_traces_count_every_look_up_and_end_with_the_saved_codebook(job, tmp_path):
+    job(tmp_path, channel="vq4", steps=40)
+    trace, agent = load_traces(tmp_path)[1], isolect.load_population(tmp_path)[1]
+    assert trace["step"].tolist() == [1, *range(2, 41, 2)]
+    assert set(trace["counts"].sum(axis=1)) == {16 * 49 * 4}
+    assert set(trace["counts_equal"].sum(axis=1)) == {16 * 49}
+    assert (trace["codebook"][-1] == agent.codebook.numpy()).all()
+
+
+def test_a_swapped_checkpoint_is_not_loaded(job, tmp_path):
+    (tmp_path / "agent1.safetensors").write_bytes(job(tmp_path)["agent0.safetensors"])
+    with pytest.raises(IsolectError, match=r"agent1\.safetensors is damaged"):
+        isolect.load_population(tmp_path)
