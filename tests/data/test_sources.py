@@ -13,6 +13,7 @@ import pytest
 import soundfile
 from PIL import Image
 
+import isolect
 from isolect import IsolectError
 from isolect import load_dataset as load_named
 from isolect.data import fingerprint as fingerprints
@@ -144,7 +145,9 @@ def test_no_retina_or_copy_of_it_crosses_between_parts(lay_out, encode):
     files["Severe/resaved.png"] = encode(resaved)
     path = lay_out(files, "retinopathy/aptos.zip").parent
     assert source("retinopathy", "laptop", path).info.note == "APTOS stand-in"
+    for_users = isolect.load_dataset("retinopathy", path=path)
     dataset = retinopathy.read(path, 40)
+    assert np.array_equal(for_users.samples, dataset.samples[dataset.copy_number == 0])
     assert len(set(dataset.groups)) == sum(sizes.values())
     assert len({sample.tobytes() for sample in dataset.samples}) == len(dataset.samples) - 12
     for copy in np.flatnonzero(dataset.copy_number)[::10]:

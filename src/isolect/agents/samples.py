@@ -17,7 +17,7 @@ def as_samples(samples: Any) -> Tensor:
         array = np.asarray(samples)
         if array.dtype.kind not in "biuf":
             raise IsolectError(f"Samples must be an array of numbers, not of {array.dtype}.")
-        samples = torch.from_numpy(np.require(array, requirements="CW"))
+        samples = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if not 2 <= samples.ndim <= 4 or 0 in samples.shape:
         raise IsolectError(
             f"Samples of shape {tuple(samples.shape)} cannot be used. Pass one or more images as "

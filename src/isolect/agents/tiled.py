@@ -165,13 +165,16 @@ class _Run(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, from_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        program: Program
         layers, program, (count, height, width, channels), parameter_count = ctx.call
         for_inputs, for_parameters = ctx.needs_input_grad[:2]
         to_parameters = torch.zeros(parameter_count if for_parameters else 0, dtype=torch.float32)
         to_inputs = _aligned(count if for_inputs else 0, program.input_size)
+        packed, held = ctx.saved_tensors
         convolutions.backward(
             *program.tables,
-            *(saved.numpy() for saved in ctx.saved_tensors),
+            packed.numpy(),
+            held.numpy(),
             _as_rows(from_outputs, layers[-1].stride == 2),
             _aligned(5, program.scratch_bytes, dtype=torch.uint8),
             to_parameters.numpy(),

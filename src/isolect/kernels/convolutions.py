@@ -21,6 +21,7 @@ from isolect.kernels.tiles import (
 )
 
 ROW = 4 * SIDE  # bytes in 16 floats
+Address = int | np.int64
 
 STAGE = np.dtype(
     [
@@ -53,7 +54,7 @@ def pack(stages: np.ndarray, parameters: np.ndarray, packed: np.ndarray) -> None
 
 
 @njit(cache=True, nogil=True)
-def _load_block(rows: np.ndarray, block: int, tiles: int) -> None:
+def _load_block(rows: np.ndarray, block: int, tiles: Address) -> None:
     stride = rows.strides[0]
     first = np.int64(rows.ctypes.data) + block * SIDE * stride
     for tile in range(stride // ROW):
@@ -100,7 +101,7 @@ def forward(
 
 
 @njit(cache=True, nogil=True)
-def _pair_all(plain: int, paired: int, positions: int, tiles: int, sums: int) -> None:
+def _pair_all(plain: Address, paired: Address, positions: int, tiles: int, sums: Address) -> None:
     """Repack (position, channel tile) as (channel tile, position), with images paired."""
     for position in range(positions):
         for t in range(tiles):

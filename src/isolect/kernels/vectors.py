@@ -14,7 +14,8 @@ FLOAT, INT16, INT32, INT64 = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.
 
 def cpu_has(feature: str) -> bool:
     """Whether the processor that Numba compiles for has an LLVM feature, such as avx512f."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    chosen = vars(config)["CPU_FEATURES"]  # set by NUMBA_CPU_FEATURES
+    features = get_host_cpu_features() if chosen is None else chosen
     return f"+{feature}" in features.split(",")
 
 
@@ -54,9 +55,9 @@ class Emitter(ir.IRBuilder):
 
 
 def _integers(context: Any, builder: Any, value: Any, kind: Any) -> list[ir.Value]:
-    if not isinstance(kind, types.BaseTuple):
+    if not isinstance(kind, types.Tuple | types.UniTuple):
         return [context.cast(builder, value, kind, types.int64)]
-    parts = zip(cgutils.unpack_tuple(builder, value), kind, strict=True)
+    parts = zip(cgutils.unpack_tuple(builder, value), kind.types, strict=True)
     return [integer for part in parts for integer in _integers(context, builder, *part)]
 
 

@@ -1,4 +1,4 @@
-"""CPU time and memory of reading many small images: python tests/data/measure_reading.py"""
+"""CPU time and memory of reading many small images: python benchmarks/reading.py"""
 
 import io
 import resource
