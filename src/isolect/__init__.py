@@ -14,6 +14,7 @@ _HOMES = {
     "Transmission": "channels.base",
     "Message": "agents.message",
     "MultiTokenQuantizer": "channels.quantizer",
+    "commnet_settings": "commnet.presets",
     "cross_validate": "evaluation.pairs",
     "handshake": "evaluation.handshake.api",
     "relative_listener": "evaluation.handshake.relative",
@@ -32,6 +33,7 @@ _HOMES = {
     "register_channel": "channels.registry",
     "scale_table": "data.scaling",
     "save_agent": "agents.checkpoints",
+    "train_commnet": "commnet.trainer",
     "train_isolated": "training.api",
     "train_together": "training.api",
 }

@@ -18,7 +18,7 @@ KIND = "commnet checkpoint"
 CHECKPOINT_SECONDS = 20
 
 
-def train(
+def train_commnet(
     settings: RunSettings, seed: int = 0, checkpoint: PathLike | None = None, progress: bool = True
 ) -> Run:
     """Train a team. With a `checkpoint` file, a stopped run resumes to the very same result."""
@@ -54,7 +54,7 @@ def train(
 def train_run(output: Path, settings: dict[str, Any], seed: int) -> None:
     """The workflow's step."""
     checkpoint = output.parent / "partial" / output.name
-    save_run(train(RunSettings(**settings), seed, checkpoint), output)
+    save_run(train_commnet(RunSettings(**settings), seed, checkpoint), output)
     checkpoint.unlink()
 
 

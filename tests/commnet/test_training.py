@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+import torch
+
+import isolect
+from isolect.commnet import trainer
+from isolect.commnet.learner import Learner
+from isolect.commnet.returns import returns_to_go
+from isolect.commnet.runs import load_run, save_run
+from isolect.commnet.scores import bits_per_message, curve_table
+
+
+def tiny(task="traffic_easy", **changes):
+    return isolect.commnet_settings(task, "smoke", **changes)
+
+
+def train(settings, seed=0, checkpoint=None):
+    return isolect.train_commnet(settings, seed, checkpoint, progress=False)
+
+
+def two_slots(**options):
+    """Slot 0 holds one car for two steps and then another; slot 1's car leaves after one step."""
+    rewards = np.array([[1, 8], [2, 0], [4, 0]], "f4")[:, None]
+    alive = np.array([[1, 1], [1, 0], [1, 0]], bool)[:, None]
+    joined = np.array([[1, 1], [0, 0], [1, 0]], bool)[:, None]
+    return returns_to_go(rewards, alive, joined, np.full_like(rewards, 10), **options)[alive]
+
+
+def test_an_own_return_ends_when_its_car_leaves():
+    assert two_slots(own=True).tolist() == [3, 8, 2, 4]
+
+
+def test_a_team_return_averages_all_slots_to_the_end():
+    assert two_slots(own=False).tolist() == [7.5, 7.5, 3, 2]
+
+
+def test_a_trace_below_one_leans_on_the_next_baseline():
+    expected = [1 + 0.5 * (0.25 * 10 + 0.75 * 2), 8, 2, 4]
+    assert two_slots(own=True, discount=0.5, trace=0.75).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "changes", [{"channel": "vq4"}, {"controller": "discrete", "optimiser": "rmsprop"}]
+)
+def test_a_stopped_run_resumes_to_the_same_bytes(changes, tmp_path, monkeypatch):
+    settings, update, updates = tiny(**changes), Learner.update, []
+    save_run(train(settings), tmp_path / "straight")
+
+    def stop_once(learner):
+        updates.append(learner.updates)
+        if len(updates) == 4:
+            raise KeyboardInterrupt
+        update(learner)
+
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Learner, "update", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, checkpoint=tmp_path / "checkpoint")
+    save_run(train(settings, checkpoint=tmp_path / "checkpoint"), tmp_path / "resumed")
+    assert updates == [0, 1, 2, 3, 3]
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "straight").read_bytes()
+
+
+def test_another_runs_checkpoint_is_refused_and_kept(tmp_path):
+    train(tiny("levers"), checkpoint=tmp_path / "checkpoint")
+    before = (tmp_path / "checkpoint").read_bytes()
+    with pytest.raises(isolect.IsolectError, match="another seed"):
+        train(tiny("levers"), seed=1, checkpoint=tmp_path / "checkpoint")
+    assert (tmp_path / "checkpoint").read_bytes() == before
+
+
+def test_only_the_seed_decides_the_weights():
+    before = torch.get_rng_state()
+    first = train(tiny(channel="vq4"))
+    assert torch.equal(torch.get_rng_state(), before)
+    watched = train(tiny(channel="vq4", evaluations=4))
+    assert torch.equal(first.net.encoder, watched.net.encoder)
+    assert not torch.equal(first.net.encoder, train(tiny(channel="vq4"), seed=1).net.encoder)
+
+
+def test_a_saved_run_gives_a_tidy_curve(tmp_path):
+    run = train(tiny(reach=2, final_episodes=7))
+    save_run(run, tmp_path / "run")
+    loaded = load_run(tmp_path / "run")
+    table = curve_table(loaded)
+    assert loaded.settings == run.settings
+    assert torch.equal(loaded.net.mix, run.net.mix)
+    assert table.env_steps.tolist() == [0, 320, 640]
+    assert table[table.final].episodes.tolist() == [7]
+    assert set(table.controller) == {"commnet_local"}
+
+
+@pytest.mark.parametrize(
+    ("controller", "training", "steps", "low", "high"),
+    [
+        ("commnet", "supervised", 60_000, 0.8, 1),
+        ("independent", "supervised", 60_000, 0.55, 0.62),
+    ],
+)
+def test_levers_are_learned_only_by_talking(controller, training, steps, low, high):
+    changes = {"env_steps": steps, "evaluations": 1, "final_episodes": 2000, "batch_size": 64}
+    run = train(
+        isolect.commnet_settings("levers", controller=controller, training=training, **changes)
+    )
+    assert low < run.curve[-1]["score"] < high
+
+
+def test_reinforcement_teaches_two_agents_to_split_two_levers():
+    changes = {"env_steps": 60_000, "evaluations": 1, "final_episodes": 2000, "agents": (2, 2)}
+    assert train(isolect.commnet_settings("levers", **changes)).curve[-1]["score"] > 0.8
+
+
+def test_bits_count_what_one_agent_sends():
+    options = [{"channel": "vq4"}, {}, {"controller": "independent"}]
+    assert [bits_per_message(tiny(**changes)) for changes in options] == [16, 1600, 0]
+
+
+@pytest.mark.parametrize(
+    ("task", "changes", "message"),
+    [
+        ("traffic_medium", {"arrival": (0.2, 0.05)}, "below its own minimum"),
+        ("traffic_medium", {"arrival": (0.2, 1.5)}, "from 0.01 to 1"),
+        ("traffic_medium", {"arrival": 0.2}, "two numbers"),
+        ("traffic_easy", {"agents": (0, 0)}, "agents=0"),
+        ("traffic_easy", {"agents": (2.5, 3)}, "whole number"),
+        ("traffic_easy", {"learning_rate": float("nan")}, "use a number"),
+        ("traffic_easy", {"training": "supervised"}, "Only levers has labels"),
+        ("traffic_easy", {"controller": "independent", "channel": "vq1"}, "no use for channel"),
+        ("traffic_easy", {"channel": "vq3"}, "3 equal tokens"),
+        ("traffic_easy", {"steps": 5}, "env_steps"),
+        ("levers", {"agents": (1, 1)}, "from 2 to"),
+        ("levers", {"module": "lstm"}, "module='mlp'"),
+        ("combat", {"returns": "own"}, "only the team"),
+        ("chess", {}, "use one of levers"),
+    ],
+)
+def test_impossible_settings_name_their_cure(task, changes, message):
+    with pytest.raises(isolect.IsolectError, match=message):
+        train(tiny(task, **changes))
