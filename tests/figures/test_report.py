@@ -47,6 +47,7 @@ def test_tables_become_verdicts_and_a_self_contained_page(make_pairs, tmp_path):
 
     page = Page(out / "report.html")
     assert AWKWARD in page.text
+    assert "vq320.15001.00000.01000.500086%" in page.text  # 0.85 of the 0.99 down to the own loss
     assert "b" not in dict(page.tags)
     assert page.text.index("2 reproduced") < page.text.index("results/figures/fig5_mnist.pdf")
     picture = base64.b64encode((out / "fig5_mnist.png").read_bytes()).decode()

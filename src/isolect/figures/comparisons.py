@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from isolect.evaluation.losses import replicates, understood
+from isolect.evaluation.losses import replicates
 from isolect.evaluation.provenance import distinct
 from isolect.figures import controls
 from isolect.figures.style import GREEN, channel_line, channel_lines, letter, panels
@@ -56,10 +56,10 @@ def _draw_groups(pairs: pd.DataFrame, groups: Groups) -> Figure:
         labels = []
         for place, condition in enumerate(lines):
             own_rows = rows[rows["condition"] == condition]
-            mean, share = own_rows["stranger"].mean(), understood(own_rows)
+            mean = own_rows["stranger"].mean()
             look = {"textcoords": "offset points", "ha": "right", "va": "center", "size": 6}
             ax.annotate(f"{mean:#.3g}", (place, mean), (-4, 0), **look)
-            labels.append(f"{condition}\n{'n/a' if pd.isna(share) else format(share, 'z.0%')}")
+            labels.append(f"{condition}\n{controls.understood_share(own_rows)}")
         ax.set_xticks(range(len(lines)), labels)
         ax.set(title=title, xlabel="Message, and share understood", xlim=(-0.75, len(lines) - 0.5))
     axes[0].set_ylabel(controls.LOSS_LABEL)

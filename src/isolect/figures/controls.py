@@ -93,9 +93,14 @@ def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
         )
 
 
-def understood_text(losses: pd.DataFrame) -> str:
+def understood_share(losses: pd.DataFrame) -> str:
     share = understood(losses)
-    return "own listener fails" if pd.isna(share) else f"{share:z.0%} understood"
+    return "n/a" if pd.isna(share) else f"{share:z.0%}".replace("-", "\N{MINUS SIGN}")
+
+
+def understood_text(losses: pd.DataFrame) -> str:
+    share = understood_share(losses)
+    return "own listener fails" if share == "n/a" else f"{share} understood"
 
 
 def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> None:

@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import pkgutil
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -38,10 +39,12 @@ def write_report(
     for entry in captions:
         table = read_table(tables[entry["stem"]])
         picture = drawings[entry["stem"]].with_suffix(".png").read_bytes()
+        summary = entry.get("summary")
         details = {
             "data": data_name(table),
             "provenance": provenance(table),
             "command": rebuild_command(entry["target"], table),
+            "summary": pkgutil.resolve_name(summary)(table) if summary else None,
             "png": base64.b64encode(picture).decode(),
         }
         figures.append({**entry, **details})
@@ -67,13 +70,21 @@ def _claims_context(claims: pd.DataFrame) -> dict[str, Any]:
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for row in rows:
         groups.setdefault((row["data"], row["scale"]), []).append(row)
-    verdicts = (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)
     return {
-        "groups": [{"data": d, "scale": s, "claims": found} for (d, s), found in groups.items()],
-        "counts": {verdict: int((claims["verdict"] == verdict).sum()) for verdict in verdicts},
-        "flagged": sum(row["verdict"] == REPRODUCED and bool(row["flags"]) for row in rows),
+        "groups": [
+            {"data": data, "scale": scale, "claims": found, **_tally(found)}
+            for (data, scale), found in groups.items()
+        ],
         "rule": RULE,
         "legend": LEGEND,
+    }
+
+
+def _tally(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    verdicts = [row["verdict"] for row in rows]
+    return {
+        "counts": {v: verdicts.count(v) for v in (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)},
+        "flagged": sum(row["verdict"] == REPRODUCED and bool(row["flags"]) for row in rows),
     }
 
 
@@ -83,6 +94,8 @@ def _in_words(claim: Mapping[Any, Any]) -> dict[str, Any]:
         if pd.isna(value):
             return "\N{EN DASH}"
         text = f"{value:z,.1%}" if claim["percent"] else f"{value:z.3g}"
+        if column.startswith("holds"):
+            text = text.replace(".0%", "%")
         return text.replace("-", "\N{MINUS SIGN}")
 
     limits = [
@@ -90,6 +103,8 @@ def _in_words(claim: Mapping[Any, Any]) -> dict[str, Any]:
         for side in ("above", "below")
         if math.isfinite(claim[f"holds_{side}"])
     ]
+    remarks = claim["flags"].split("; ") if claim["flags"] else []
+    flags = [remark for remark in remarks if remark.startswith(tuple(LEGEND))]
     return {
         **claim,
         "figure": re.sub(r"^fig(?=A?\d)", "", claim["figure"]).replace("_", " "),
@@ -97,7 +112,9 @@ def _in_words(claim: Mapping[Any, Any]) -> dict[str, Any]:
         "measured": show("measured"),
         "interval": "" if pd.isna(claim["low"]) else f"{show('low')} to {show('high')}",
         "holds": " and ".join(limits),
-        "flags": claim["flags"].split("; ") if claim["flags"] else [],
+        "seeds": ("seeds " if "," in claim["seeds"] else "seed ") + claim["seeds"],
+        "flags": flags,
+        "notes": [remark for remark in remarks if remark not in flags],
     }
 
 

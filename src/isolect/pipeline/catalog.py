@@ -2,6 +2,7 @@
 
 To add some, put a module in `experiments/` with a list `FIGURES` and, if their tables test claims,
 a dict `CLAIMS`: figure name -> "module:function", from that table to `evaluation.claims.Claim`s.
+A dict `SUMMARIES` likewise names functions that make a short table of text for the report.
 """
 
 import pkgutil
@@ -30,13 +31,15 @@ def _reading_order(figure: Figure) -> tuple[bool, bool, str]:
     return not figure.per_dataset, not numbered, place
 
 
+def _hooks(name: str) -> dict[str, str]:
+    return {k: hook for module in _EXPERIMENTS for k, hook in getattr(module, name, {}).items()}
+
+
 FIGURES: list[Figure] = sorted(
     (figure for module in _EXPERIMENTS for figure in getattr(module, "FIGURES", [])),
     key=_reading_order,
 )
-CLAIMS: dict[str, str] = {
-    name: judge for module in _EXPERIMENTS for name, judge in getattr(module, "CLAIMS", {}).items()
-}
+CLAIMS, SUMMARIES = _hooks("CLAIMS"), _hooks("SUMMARIES")
 
 
 def _on_datasets(plan: Plan, figures: Iterable[Figure]) -> Shown:
@@ -73,6 +76,7 @@ def captions(shown: Shown) -> list[dict[str, str]]:
             "stem": f.stem(dataset),
             "title": f.title,
             "caption": f.caption,
+            "summary": SUMMARIES.get(f.name, ""),
             "target": f.target(dataset),
         }
         for f, dataset in shown
@@ -117,6 +121,7 @@ def _report(plan: Plan, shown: Shown, claims: bool) -> Task:
             **({"claims": _claims(plan, shown)} if claims else {}),
         },
         params={"captions": captions(shown), "template": template("report.html")},
+        code=sorted({SUMMARIES[f.name] for f, _ in shown if f.name in SUMMARIES}),
     )
 
 

@@ -104,6 +104,8 @@ FIGURES = [
     ),
 ]
 
+SUMMARIES = {"fig5": "isolect.figures.summaries:mean_losses"}
+
 _JUDGES = "isolect.evaluation.claims_on_strangers"
 CLAIMS = {
     "fig5": f"{_JUDGES}:channel_claims",
