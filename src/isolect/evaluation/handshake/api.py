@@ -33,6 +33,7 @@ def handshake(
     *,
     reach: int = 3,
     seed: int = 0,
+    style: str | None = None,
     value_bits: int = 8,
     flip_rate: float = 0.0,
     sample_shape: Shape | None = None,
@@ -47,6 +48,8 @@ def handshake(
     method: "refined" (ridge, then descent through the frozen listener), "ridge", or the published
         baselines "procrustes" and "relative". The last needs a `relative_listener`.
     reach: the side of the neighbourhood of vectors that "refined" and "ridge" look at.
+    style: of synthetic images: "scenes", "chalk", "ink" or "mixed". By default the speaker takes
+        the one that it reconstructs best, and names it in the first two bits that it sends.
     value_bits: the precision at which the anchors' continuous values cross. Codes cross as indices.
     flip_rate: the chance that each bit of an anchor's message flips on its way.
     sample_shape: needed only if both parties are your own `(encoder, decoder)`.
@@ -58,7 +61,9 @@ def handshake(
     if sample_shape is None and anchors is not None and not isinstance(anchors, Integral):
         sample_shape = tuple(as_samples(anchors).shape[1:])
     speaker, listener = _as_agents(speaker, listener, sample_shape)
-    samples = resolve_anchors(anchors, listener, seed)
+    # A relative listener was trained before it met any speaker, so no speaker chooses its anchors.
+    style = style or ("mixed" if method == "relative" else None)
+    samples, style_bits = resolve_anchors(anchors, speaker, seed, style)
 
     with torch.inference_mode(False), torch.autocast("cpu", enabled=False), evaluating(listener):
         message = said(speaker, samples)
@@ -73,7 +78,7 @@ def handshake(
             translator = fit_procrustes(lesson)
         else:
             translator = (fit_ridge if method == "ridge" else fit_refined)(lesson, reach)
-    bits = link.setup_bits + cells * link.bits_per_cell
+    bits = style_bits + link.setup_bits + cells * link.bits_per_cell
     return replace(translator, bits=bits, anchors=len(samples))
 
 

@@ -1,16 +1,14 @@
 """All that a listener has to learn from: the anchors, and what the speaker said about them."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from isolect.agents.agent import Agent
-from isolect.evaluation.handshake.grids import common_grid, fold
-
-REL, WT, LOC, FLOOR = 1.0, 1.0, 1.0, 0.002
+from isolect.evaluation.handshake.grids import common_grid, fold, unfold
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +21,7 @@ class Lesson:
     own: Tensor  # the listener's own vectors for them
 
     @property
-    def shapes(self) -> dict:
+    def shapes(self) -> dict[str, Any]:
         """The keywords that tell a translator what it takes and gives."""
         return {
             "speaker_shape": tuple(self.heard.shape[1:]),
@@ -37,12 +35,16 @@ class Lesson:
     def on_grid(self, vectors: Tensor) -> Tensor:
         return fold(vectors, self.grid)
 
+    def draw(self, cells: Tensor) -> Tensor:
+        """The listener's pictures for latents on the common grid, differentiably."""
+        vectors = unfold(cells, self.own.shape[1:])
+        return self.listener.decode(vectors.to(self.listener.device)).cpu()
+
     def squared_errors(self, drawn: Tensor, which: Tensor | slice = slice(None)) -> Tensor:
         """The mean squared error of pictures of the anchors, cell by cell: (n, 1, h, w)."""
         errors = (drawn - self.anchors[which]).square().mean(dim=-1)
         return functional.adaptive_avg_pool2d(errors[:, None], self.grid)
 
-    @cached_property
     def trust(self) -> Tensor:
         """A weight for each anchor's each cell, (n, 1, h, w), with mean 1.
 
@@ -51,10 +53,8 @@ class Lesson:
         """
         drawn = torch.from_numpy(self.listener.listen(self.own)).view_as(self.anchors)
         errors = self.squared_errors(drawn) + 1e-8
-        contrast = self.anchors.var(dim=(1, 2), correction=0).mean(dim=-1).view(-1, 1, 1, 1) + FLOOR
-        overall = errors.mean(dim=(1, 2, 3), keepdim=True) / contrast**REL
         nearby = functional.avg_pool2d(
             functional.pad(errors, (1, 1, 1, 1), mode="replicate"), 3, stride=1
         )
-        weights = overall**-WT * (nearby + nearby.median() / 2) ** -LOC
+        weights = 1 / (nearby + nearby.median() / 2)
         return weights / weights.mean()

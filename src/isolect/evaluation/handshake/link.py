@@ -130,7 +130,7 @@ def _codes(channel: Channel, message: Message) -> tuple[Tensor, slice]:
 
 
 def _ranges(values: Tensor, bits: int) -> tuple[Tensor, Tensor]:
-    """Each column's range. Few levels serve best if they give up the tails, so try narrower ones."""
+    """Each column's range. Few levels do best by giving up the tails, so try narrower ones."""
     low, high = values.amin(dim=0), values.amax(dim=0)
     if bits >= 8:
         return low, high

@@ -4,7 +4,7 @@ Ridge can at best recover the listener's own latents, and it weighs all their di
 Descending the error in pixels spends the map's capacity on what the listener can see.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
 
 import torch
@@ -12,71 +12,71 @@ from torch import Tensor
 
 from isolect.errors import IsolectError
 from isolect.evaluation.handshake.descent import descend
-from isolect.evaluation.handshake.grids import unfold
 from isolect.evaluation.handshake.lesson import Lesson
 from isolect.evaluation.handshake.ridge import principal_axes, weighted_ridge
 from isolect.evaluation.handshake.translator import Translator
 
-_INPUTS, _HIDDEN, _OUTPUTS = 256, 48, 48
-_BATCH, _MOST_STEPS, _EPOCHS = 16, 48, 8
-_RATE, _HIDDEN_RATE, _MIX = 0.06, 0.3, 2
-_INPUT_DAMPING, _OUTPUT_DAMPING = 0.03, 0.5
+# All chosen on development agents and images, for MNIST and CIFAR-10 together.
+_INPUTS, _HIDDEN, _OUTPUTS = 256, 96, 64  # the correction's widths
+_INPUT_DAMPING, _OUTPUT_DAMPING = 0.02, 0.2  # keep whitening from amplifying faint directions
+_BATCH_SAMPLES, _BATCH_CELLS = 128, 392  # a batch stops at whichever it reaches first
+_MOST_STEPS, _MOST_EPOCHS = 96, 6
+_LINEAR_RATE, _MIX_RATE = 0.04, 0.06  # in units of the error that is left
+_HIDDEN_RATE = 0.25
+_JITTER = 0.3  # noise on the whitened inputs, against overfitting the anchors
+_FEWEST_CELLS = 192  # with fewer, a correction does more harm than good
 
 
 def fit_refined(lesson: Lesson, reach: int) -> Translator:
+    trust = lesson.trust()
+    ridge, moments = weighted_ridge(lesson, reach, trust)
+    ridge = replace(ridge, method="refined")
+    count, cells = len(lesson.anchors), math.prod(lesson.grid)
+    if count * cells < _FEWEST_CELLS:
+        return ridge
     random = torch.Generator().manual_seed(0)
-    ridge, moments = weighted_ridge(lesson, reach, lesson.trust)
-    assert ridge.linear is not None
     start = lesson.on_grid(ridge(lesson.heard).vectors)
-    cells = lesson.grid[0] * lesson.grid[1]
-    batch = min(len(start), _BATCH * max(1, 16 // cells))
-    probe = torch.arange(batch)
-
-    def draw(latents: Tensor) -> Tensor:
-        vectors = unfold(latents, ridge.listener_shape)
-        return lesson.listener.decode(vectors.to(lesson.listener.device)).cpu()
+    batch = min(count, _BATCH_SAMPLES, math.ceil(_BATCH_CELLS / cells))
+    probe = torch.arange(min(count, 2 * batch))
 
     # The correction is learnt in coordinates where its inputs are about white and its outputs
-    # move the picture about equally, so one rate suits every pair and a few dozen steps suffice.
+    # move the picture about equally, so one rate suits every pair and few steps suffice.
     variances, axes = principal_axes(moments, _INPUTS)
     into = axes / (variances + _INPUT_DAMPING).sqrt()
     inputs = torch.cat([features @ into for features in ridge.features(lesson.heard)])
-    out_of = _output_axes(draw, start[probe], random)
+    out_of = _output_axes(lesson, start[probe], random)
 
-    hidden = torch.randn(into.shape[1], _HIDDEN, generator=random).to(into)
-    hidden *= variances[:, None] ** 0.25
+    hidden = torch.randn(into.shape[1], _HIDDEN, generator=random) * variances[:, None] ** 0.25
     hidden /= (inputs[probe] @ hidden).square().mean(dim=(0, 1, 2)).sqrt() + 1e-12
     linear, mix = into.new_zeros(len(hidden), len(out_of)), into.new_zeros(_HIDDEN, len(out_of))
 
-    def loss(which: Tensor) -> Tensor:
+    def loss(which: Tensor, jitter: float = _JITTER) -> Tensor:
         x = inputs[which]
-        drawn = draw(start[which] + (x @ linear + (x @ hidden).relu() @ mix) @ out_of)
-        return (lesson.squared_errors(drawn, which) * lesson.trust[which]).mean()
+        x = x + jitter * torch.randn(x.shape, generator=random)
+        drawn = lesson.draw(start[which] + (x @ linear + (x @ hidden).relu() @ mix) @ out_of)
+        return (lesson.squared_errors(drawn, which) * trust[which]).mean()
 
-    before = float(loss(probe))
-    rate = _RATE * (before * lesson.anchors[0].numel() / cells / linear.numel()) ** 0.5
-    epochs = torch.cat([torch.randperm(len(start), generator=random) for _ in range(_EPOCHS)])
-    rates = {linear: rate, hidden: _HIDDEN_RATE / len(hidden) ** 0.5, mix: _MIX * rate}
+    before = float(loss(probe, jitter=0))
+    unit = math.sqrt(before * lesson.anchors[0].numel() / cells / linear.numel())
+    rates = {
+        linear: _LINEAR_RATE * unit,
+        mix: _MIX_RATE * unit,
+        hidden: _HIDDEN_RATE / math.sqrt(len(hidden)),
+    }
+    epochs = torch.cat([torch.randperm(count, generator=random) for _ in range(_MOST_EPOCHS)])
     descend(loss, epochs.split(batch)[:_MOST_STEPS], rates)
 
-    if not float(loss(probe)) < before:
-        return replace(ridge, method="refined")
-    return replace(
-        ridge,
-        method="refined",
-        linear=ridge.linear + into @ linear @ out_of,
-        hidden=into @ hidden,
-        mix=mix @ out_of,
-    )
+    if not float(loss(probe, jitter=0)) < before:
+        return ridge
+    corrected = ridge.linear + into @ linear @ out_of
+    return replace(ridge, linear=corrected, hidden=into @ hidden, mix=mix @ out_of)
 
 
-def _output_axes(
-    draw: Callable[[Tensor], Tensor], latents: Tensor, random: torch.Generator
-) -> Tensor:
+def _output_axes(lesson: Lesson, latents: Tensor, random: torch.Generator) -> Tensor:
     """As rows, the latent directions that move the picture most, scaled to move it about alike."""
     with torch.enable_grad():
         latents = latents.clone().requires_grad_()
-        drawn = draw(latents)
+        drawn = lesson.draw(latents)
         if not drawn.requires_grad:
             raise IsolectError(
                 "The default handshake needs gradients through the listener's decoder, and this "

@@ -51,15 +51,21 @@ class _RelativeSpeaker(nn.Module):
 
 
 def relative_listener(
-    listener: Agent, samples: Any, anchors: Any = None, *, seed: int = 0, steps: int = 150
+    listener: Agent,
+    samples: Any,
+    anchors: Any = None,
+    *,
+    seed: int = 0,
+    style: str = "mixed",
+    steps: int = 150,
 ) -> Agent:
     """A copy of `listener` whose decoder is retrained to read relative representations.
 
     `samples` are the listener's own training data. The decoder gets a linear first layer, which
-    starts at its least-squares value. Give `handshake` the same `anchors` and `seed`.
+    starts at its least-squares value. Give `handshake` the same `anchors`, `seed` and `style`.
     """
     agent = copy.deepcopy(listener).cpu().eval()
-    speaker = _RelativeSpeaker(agent, resolve_anchors(anchors, agent, seed))
+    speaker = _RelativeSpeaker(agent, resolve_anchors(anchors, agent, seed, style)[0])
     random = torch.Generator().manual_seed(seed)
     samples = as_samples(samples).cpu()
     samples = samples[torch.randperm(len(samples), generator=random)[:_MOST_SAMPLES]]

@@ -10,12 +10,12 @@ from isolect.evaluation.handshake.translator import Translator
 
 _MOST_FEATURES = 600
 _FAINTEST = 1e-6  # share of the first component's variance below which the rest is rounding
-_PENALTY = 1.0  # as if this many cells had shown each weight to be zero
+_PENALTY = 8.0  # as if this many cells had shown each weight to be zero; less if cells are few
 
 
-def principal_axes(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
+def principal_axes(matrix: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """The largest eigenvalues of a symmetric matrix and, as columns, their eigenvectors."""
-    values, vectors = torch.linalg.eigh(rows)
+    values, vectors = torch.linalg.eigh(matrix)
     keep = min(most, max(1, int((values > _FAINTEST * values[-1]).sum())))
     return values.flip(0)[:keep].clamp(min=1e-20), vectors.flip(1)[:, :keep]
 
@@ -48,7 +48,7 @@ def weighted_ridge(lesson: Lesson, reach: int, weights: Tensor) -> tuple[Transla
         rows = rows * roots[these]
         moments += rows.T @ rows
         crossed += rows.T @ wanted[these]
-    penalty = _PENALTY * torch.eye(size).to(moments)
+    penalty = min(_PENALTY, len(heard) / 100) * torch.eye(size).to(moments)
     linear = torch.linalg.solve(moments + penalty, crossed).to(heard)
     # The centre cell's 1 carries the offset, which is thereby kept from the penalty.
     linear[(basis.shape[1] + 1) * (reach**2 // 2 + 1) - 1] += offset

@@ -1,0 +1,61 @@
+"""What the handshake figures share: names and looks of methods, and reference lines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
+
+from isolect.figures.style import BLUE, GREEN, MUTED, PURPLE, VERMILION
+
+_METHODS = {
+    "refined": ("refined", BLUE, "o"),
+    "ridge3": ("ridge 3x3", GREEN, "s"),
+    "ridge1": ("ridge 1x1", "#8CC63F", "D"),
+    "procrustes": ("Procrustes", VERMILION, "^"),
+    "relative": ("relative (retrained decoder)", PURPLE, "v"),
+}
+OWN: dict[str, Any] = {"linestyle": ":", "linewidth": 1}
+BLIND: dict[str, Any] = {"color": MUTED, "linestyle": (0, (5, 2)), "linewidth": 0.9}
+
+
+def variants(table: pd.DataFrame) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
+    """The rows of each method and source of anchors, with the keywords of its line."""
+    keys = table["method"].mask(table["method"] == "ridge", "ridge" + table["reach"].astype(str))
+    found = []
+    for key, (name, colour, marker) in _METHODS.items():
+        for source in ("synthetic", "real"):
+            rows = table[(keys == key) & (table["source"] == source)]
+            look = {"label": f"{name}, {source}", "color": colour, "marker": marker}
+            hollow = {"linestyle": "--", "markerfacecolor": "white", "linewidth": 0.9}
+            if len(rows):
+                found.append((rows, look | hollow if source == "real" else look))
+    return found
+
+
+def by_seed(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Means over the pairs of each seed. Pairs share agents, so only seeds are independent."""
+    return table.groupby([*by, "seed"], as_index=False).mean(numeric_only=True)
+
+
+def log_loss(ax: Axes) -> None:
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    ax.grid(axis="y")
+
+
+def label_bits(axis: Axis) -> None:
+    """Ticks such as 10k and 1M, on a log axis."""
+    axis.set_major_formatter(EngFormatter(sep=""))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def note(
+    ax: Axes, text: str, place: tuple[float, float], offset: tuple[int, int], **look: Any
+) -> None:
+    """Small text, `offset` points from a `place` in the data."""
+    ax.annotate(text, place, offset, textcoords="offset points", **{"size": 6.3, **look})

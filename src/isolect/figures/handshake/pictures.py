@@ -1,0 +1,28 @@
+"""Samples, and a stranger's pictures of them before and after the handshake."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from isolect.figures.reconstructions import _show
+from isolect.figures.style import INK, MUTED, WIDTH, channel_colour, panels
+
+
+def draw(table: pd.DataFrame) -> Figure:
+    shape = table["shape"].iloc[0]
+    views = [np.reshape(values, shape) for values in table["values"]]
+    cell = min(0.8, (WIDTH - 1.1) / shape[0])
+    figure, axes = panels(len(views), shape[0], cell * len(views), max(4, 1.1 + cell * shape[0]))
+    figure.set_layout_engine("constrained", w_pad=0.01, h_pad=0.01, wspace=0, hspace=0)
+    channel = table["channel"].iloc[0]
+    for row, (name, loss) in enumerate(zip(table["view"], table["loss"], strict=True)):
+        for ax, picture, original in zip(axes[row], views[row], views[0], strict=True):
+            _show(ax, picture, original, channel_colour(channel) if row else INK)
+        first = axes[row, 0]
+        place = {"transform": first.transAxes, "ha": "right"}
+        first.text(-0.1, 0.45, textwrap.fill(name, 15), weight="bold", va="bottom", **place)
+        if row:
+            first.text(-0.1, 0.38, f"{channel}, loss {loss:#.2g}", color=MUTED, va="top", **place)
+    return figure
