@@ -4,6 +4,7 @@ executor: slurm
 jobs: 50
 local-cores: 2
 latency-wait: 60
+# slurm-status-command: squeue # on a cluster without accounting
 default-resources:
   mem_mb: 2000
   runtime: 30

@@ -62,7 +62,11 @@ class Project:
 
     def run(self, *command, exits=0):
         process = self.start(*command)
-        output = process.communicate()[0]
+        try:
+            output = process.communicate(timeout=900)[0]
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
         assert process.returncode == exits, output
         assert "Traceback" not in output, output
         return output

@@ -40,6 +40,15 @@ NodeName=$node NodeAddr=$address CPUs=2 RealMemory=8000
 PartitionName=test Nodes=ALL Default=YES State=UP
 END
 
+# Snakemake drops SLURM_* variables inside a job, and no command may look for another cluster.
+mkdir "$state/bin"
+for command in sacct sacctmgr sbatch scancel scontrol sinfo squeue srun; do
+    printf '#!/bin/sh\nSLURM_CONF=%q exec %q "$@"\n' "$SLURM_CONF" "$(command -v $command)" \
+        > "$state/bin/$command"
+done
+chmod +x "$state"/bin/*
+export PATH="$state/bin:$PATH"
+
 mungekey --create --keyfile "$state/munge.key"
 munged --foreground --key-file "$state/munge.key" --socket "$state/munge.socket" \
     --pid-file "$state/munge.pid" --seed-file "$state/munge.seed" 2> "$state/munge.log" &

@@ -53,12 +53,14 @@ def test_settings_mean_the_same_however_they_are_typed():
         "datasets": "mnist",
         "sources": None,
         "training": {"learning_rate": "1e-3", "steps": "1e3", "beta": 1, "common_init": "False"},
+        "commnet": {"levers": {"batches": "20", "learning_rate": "3e-3", "module": "lstm"}},
     }
     assert repr(check_config(typed, SCHEMA)) == repr(
         {
             "seeds": [0, 1],
             "datasets": ["mnist"],
             "training": {"learning_rate": 0.001, "steps": 1000, "beta": 1.0, "common_init": False},
+            "commnet": {"levers": {"batches": 20, "learning_rate": 0.003, "module": "lstm"}},
         }
     )
 
@@ -102,6 +104,12 @@ def test_figures_share_their_agents():
 
     assert len(trainings("fig5")) == 3 * 10
     assert len(trainings("fig5") & trainings("fig6")) == 3
+
+
+def test_the_bare_build_trains_only_for_the_figures_that_it_names():
+    targets = Targets(plan_of(figures=["fig9"]))
+    tasks = closure(copy.task for name in targets.default() for copy in targets.copies(name))
+    assert {task.labels["channel"] for task in tasks.values() if task.rule == "train"} == {"vq1"}
 
 
 def test_own_code_is_keyed_with_what_it_imports_from_the_project(tmp_path, monkeypatch):

@@ -11,7 +11,11 @@ pytestmark = [
 
 
 def test_a_cluster_gives_the_same_hashes(empty, original):
-    polling = ["--slurm-init-seconds-before-status-checks", "3", "--seconds-between-status-checks"]
-    empty.run("snakemake", "--profile", "profiles/slurm", *polling, "3")
+    polling = [
+        "--slurm-status-command=squeue",  # this cluster keeps no accounts
+        "--slurm-init-seconds-before-status-checks=3",
+        "--seconds-between-status-checks=3",
+    ]
+    empty.run("snakemake", "--profile", "profiles/slurm", *polling)
     assert empty.run("scontrol", "show", "jobs").count("JobState=COMPLETED") == 4 + 4
     assert empty.hashes() == original.hashes()

@@ -57,6 +57,12 @@ properties:
     type: object
     additionalProperties: false
     properties: {agents: *count, steps: *count}
+  commnet:
+    type: object
+    additionalProperties:
+      type: object
+      description: a mapping of the task's settings
+      additionalProperties: {type: [number, boolean, string], description: a single value}
   per_dataset:
     type: object
     additionalProperties:

@@ -1,6 +1,7 @@
 """Check settings against the workflow's schema, and say what is wrong in one sentence."""
 
 import difflib
+import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
@@ -42,6 +43,9 @@ def _conform(value: Any, schema: Mapping[str, Any]) -> Any:
             if not math.isfinite(number):
                 return str(value)  # NaN would pass every bound
             return int(number) if kind == "integer" and number.is_integer() else number
+    if isinstance(kind, list) and isinstance(value, str):
+        with suppress(ValueError):
+            return json.loads(value)
     if kind == "boolean" and isinstance(value, str):
         return {"true": True, "false": False}.get(value.lower(), value)
     return str(value) if kind == "string" and type(value) is int else value

@@ -23,10 +23,12 @@ def headline(pairs: pd.DataFrame, by: Sequence[str] = ("dataset", "channel")) ->
     return pd.DataFrame(losses).groupby([pairs[column] for column in by], sort=False).mean()
 
 
-def write_metrics(output: Path, pairs: Path) -> None:
+def write_metrics(output: Path, pairs: Path | None = None) -> None:
+    """DVC wants the file even from a build without Fig. 5, which leaves it empty."""
+    by_dataset = headline(read_table(pairs)).groupby("dataset") if pairs else []
     metrics = {
         dataset: rows.droplevel("dataset").astype(float).round(5).to_dict("index")
-        for dataset, rows in headline(read_table(pairs)).groupby("dataset")
+        for dataset, rows in by_dataset
     }
     with atomic_path(output) as temporary:
         temporary.write_text(json.dumps(metrics, indent=1) + "\n", encoding="utf-8")

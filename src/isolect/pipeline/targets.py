@@ -38,6 +38,7 @@ class Targets:
             for dataset in (self.datasets if figure.per_dataset else [""])
         }
         self._fig5 = next(figure for figure in catalog.FIGURES if figure.name == "fig5")
+        self._headlined = [dataset for figure, dataset in self._chosen if figure is self._fig5]
         self._documents: dict[str, Callable[[Plan], Task]] = {
             **catalog.DOCUMENTS,
             PAIRS: self._pairs,
@@ -67,7 +68,7 @@ class Targets:
             for suffix in [".pdf", *dict(figure.extras)]
         ]
         documents = catalog.DOCUMENTS if self._with_claims else [REPORT]
-        return [*figures, *documents, PAIRS, METRICS]
+        return [*figures, *documents, METRICS, *([PAIRS] if self._headlined else [])]
 
     def copies(self, target: str) -> list[Copy]:
         """What is published together with `target`, which for a figure is its PDF."""
@@ -110,14 +111,15 @@ class Targets:
         return self._figures[stem]
 
     def _pairs(self, plan: Plan) -> Task:
-        return plan.collect("pairs", [self._fig5.table(plan, name) for name in plan.datasets])
+        datasets = self._headlined or plan.datasets
+        return plan.collect("pairs", [self._fig5.table(plan, name) for name in datasets])
 
     def _metrics(self, plan: Plan) -> Task:
         return Task(
             rule="collect",
             step="isolect.pipeline.headline:write_metrics",
             output="collected/metrics/{key}.json",
-            inputs={"pairs": self._pairs(plan)},
+            inputs={"pairs": self._pairs(plan)} if self._headlined else {},
         )
 
     def _check_datasets(self) -> None:
