@@ -39,11 +39,10 @@ def lewis_game(pictures: ArrayLike, samples: ArrayLike, distractors: int = 9) ->
     kinds = distinct.view(true.dtype).reshape(len(distinct), -1)
     # ways[k]: the chance that all the distractors fall among k given others.
     others = len(true) - 1
-    ways = np.array([math.comb(k, distractors) for k in range(len(true))]) / math.comb(
-        others, distractors
-    )
+    draws = math.comb(others, distractors)
+    ways = [math.comb(k, distractors) / draws for k in range(len(true))]
     # A sample tied with t others takes each of their t + 1 ranks equally often.
-    running = np.concatenate([[0], np.cumsum(ways.astype(float))])
+    running = np.concatenate([[0], np.cumsum(ways)])
     lengths, wins = np.square(kinds).sum(axis=1), []
     for start in range(0, len(true), 1024):
         distances = (lengths - 2 * drawn[start : start + 1024] @ kinds.T)[:, which]
@@ -55,9 +54,10 @@ def lewis_game(pictures: ArrayLike, samples: ArrayLike, distractors: int = 9) ->
 
 def code_entropy(indices: ArrayLike) -> float:
     """Bits per index, from how often each code occurs."""
-    counts = np.unique(np.asarray(indices), return_counts=True)[1]
-    if not len(counts):
+    array = np.asarray(indices)
+    if not array.size or array.dtype.kind not in "iu":
         raise IsolectError("There are no indices to count. Pass a discrete message's indices.")
+    counts = np.unique(array, return_counts=True)[1]
     return float(counts @ np.log2(counts.sum() / counts) / counts.sum())
 
 

@@ -19,9 +19,9 @@ _PROBES = 9
 _CLEAR_LEAD = 1.25
 
 
-def usual_count(speaker: Agent) -> int:
+def usual_count(*agents: Agent) -> int:
     """A message of one vector teaches far less than a grid of them does, and costs far less."""
-    return 2048 if speaker.latent_shape[:2] == (1, 1) else 128
+    return 2048 if any(agent.latent_shape[:2] == (1, 1) for agent in agents) else 128
 
 
 def favourite_style(speaker: Agent) -> str:
@@ -54,7 +54,6 @@ def resolve_anchors(
         raise IsolectError(f"seed={seed!r}: use a whole number, 0 or more.")
     if style is not None and style not in STYLES:
         raise IsolectError(f"Unknown style {style!r}. Use one of {', '.join(STYLES)}.")
-    anchors = usual_count(speaker) if anchors is None else anchors
     if np.ndim(anchors):
         return as_samples(anchors).detach().cpu(), 0
     most = _MOST_VALUES // max(map(math.prod, (speaker.sample_shape, speaker.latent_shape)))

@@ -1,16 +1,16 @@
 """`isolect.handshake`: let a listener understand a speaker that was trained elsewhere."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from isolect.agents.agent import Agent, evaluating
 from isolect.agents.samples import Shape, as_samples, grid_shape, to_unit
 from isolect.errors import IsolectError
-from isolect.evaluation.handshake.anchors import resolve_anchors
+from isolect.evaluation.handshake.anchors import resolve_anchors, usual_count
 from isolect.evaluation.handshake.lesson import Lesson
 from isolect.evaluation.handshake.link import Link, said
 from isolect.evaluation.handshake.procrustes import fit_procrustes
@@ -58,14 +58,15 @@ def handshake(
         raise IsolectError(f"Unknown method {method!r}. Use one of {', '.join(METHODS)}.")
     if reach not in REACHES:
         raise IsolectError(f"reach={reach!r}: use one of {', '.join(map(str, REACHES))}.")
-    if sample_shape is None and anchors is not None and not isinstance(anchors, Integral):
+    if sample_shape is None and np.ndim(anchors):
         sample_shape = tuple(as_samples(anchors).shape[1:])
     speaker, listener = _as_agents(speaker, listener, sample_shape)
     # A relative listener was trained before it met any speaker, so no speaker chooses its anchors.
     style = style or ("mixed" if method == "relative" else None)
-    samples, style_bits = resolve_anchors(anchors, speaker, seed, style)
+    anchors = usual_count(speaker, listener) if anchors is None else anchors
 
     with torch.inference_mode(False), torch.autocast("cpu", enabled=False), evaluating(listener):
+        samples, naming_bits = resolve_anchors(anchors, speaker, seed, style)
         message = said(speaker, samples)
         link = Link.fitted(speaker.channel, message, value_bits)
         heard = link.carry(message, flip_rate, torch.Generator().manual_seed(seed))
@@ -78,7 +79,7 @@ def handshake(
             translator = fit_procrustes(lesson)
         else:
             translator = (fit_ridge if method == "ridge" else fit_refined)(lesson, reach)
-    bits = style_bits + link.setup_bits + cells * link.bits_per_cell
+    bits = naming_bits + link.setup_bits + cells * link.bits_per_cell
     return replace(translator, bits=bits, anchors=len(samples))
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from isolect.errors import IsolectError
 from isolect.evaluation.handshake.descent import descend
 from isolect.evaluation.handshake.lesson import Lesson
-from isolect.evaluation.handshake.ridge import principal_axes, weighted_ridge
+from isolect.evaluation.handshake.ridge import leading_axes, principal_axes, weighted_ridge
 from isolect.evaluation.handshake.translator import Translator
 
 # All chosen on development agents and images, for MNIST and CIFAR-10 together.
@@ -41,7 +41,7 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
 
     # The correction is learnt in coordinates where its inputs are about white and its outputs
     # move the picture about equally, so one rate suits every pair and few steps suffice.
-    variances, axes = principal_axes(moments, _INPUTS)
+    variances, axes = leading_axes(moments, _INPUTS)
     into = axes / (variances + _INPUT_DAMPING).sqrt()
     inputs = torch.cat([features @ into for features in ridge.features(lesson.heard)])
     out_of = _output_axes(lesson, start[probe], random)
@@ -84,5 +84,5 @@ def _output_axes(lesson: Lesson, latents: Tensor, random: torch.Generator) -> Te
             )
         noise = torch.randn(drawn.shape, generator=random).to(drawn)
         pulls = torch.autograd.grad(drawn, latents, noise)[0].flatten(0, 2)
-    gains, axes = principal_axes(pulls.T @ pulls / len(pulls), _OUTPUTS)
+    gains, axes = principal_axes(pulls, _OUTPUTS)
     return (axes / (gains + _OUTPUT_DAMPING * gains.mean()).sqrt()).T

@@ -14,7 +14,7 @@ from isolect.agents.agent import Agent
 from isolect.agents.samples import as_samples, to_unit
 from isolect.channels.continuous import Continuous
 from isolect.errors import IsolectError
-from isolect.evaluation.handshake.anchors import resolve_anchors
+from isolect.evaluation.handshake.anchors import resolve_anchors, usual_count
 from isolect.evaluation.handshake.descent import descend
 from isolect.evaluation.handshake.lesson import Lesson
 from isolect.evaluation.handshake.link import said
@@ -65,6 +65,7 @@ def relative_listener(
     starts at its least-squares value. Give `handshake` the same `anchors`, `seed` and `style`.
     """
     agent = copy.deepcopy(listener).cpu().eval()
+    anchors = usual_count(agent) if anchors is None else anchors
     speaker = _RelativeSpeaker(agent, resolve_anchors(anchors, agent, seed, style)[0])
     random = torch.Generator().manual_seed(seed)
     samples = as_samples(samples).cpu()

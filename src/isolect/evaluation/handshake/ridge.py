@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from isolect.evaluation.handshake.lesson import Lesson
 from isolect.evaluation.handshake.translator import Translator
@@ -13,11 +14,19 @@ _FAINTEST = 1e-6  # share of the first component's variance below which the rest
 _PENALTY = 8.0  # as if this many cells had shown each weight to be zero; less if cells are few
 
 
-def principal_axes(matrix: Tensor, most: int) -> tuple[Tensor, Tensor]:
+def leading_axes(moments: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """The largest eigenvalues of a symmetric matrix and, as columns, their eigenvectors."""
-    values, vectors = torch.linalg.eigh(matrix)
+    values, vectors = torch.linalg.eigh(moments)
     keep = min(most, max(1, int((values > _FAINTEST * values[-1]).sum())))
     return values.flip(0)[:keep].clamp(min=1e-20), vectors.flip(1)[:, :keep]
+
+
+def principal_axes(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """`leading_axes` of the rows' second moments, through the smaller of the two Gram matrices."""
+    if rows.shape[1] <= len(rows):
+        return leading_axes(rows.T @ rows / len(rows), most)
+    values, mixtures = leading_axes(rows @ rows.T / len(rows), most)
+    return values, functional.normalize(rows.T @ mixtures, dim=0)
 
 
 def fit_ridge(lesson: Lesson, reach: int) -> Translator:
@@ -29,10 +38,10 @@ def weighted_ridge(lesson: Lesson, reach: int, weights: Tensor) -> tuple[Transla
     reach = min(reach, 2 * max(lesson.grid) - 1)
     heard, targets = lesson.on_grid(lesson.heard).flatten(0, 2), lesson.on_grid(lesson.own)
     mean = heard.mean(dim=0)
-    centred = heard - mean
-    variances, axes = principal_axes(centred.T @ centred / len(heard), _MOST_FEATURES // reach**2)
+    variances, axes = principal_axes(heard - mean, _MOST_FEATURES // reach**2)
     # One scale for all axes, not whitening: the penalty then falls on the faint, noisy ones.
-    basis = axes / variances[0].sqrt()
+    # A speaker that always says the same has no axes, only rounding errors in its mean.
+    basis = axes / variances[0].sqrt() * (heard != heard[0]).any()
     translator = Translator(method="ridge", reach=reach, mean=mean, basis=basis, **lesson.shapes)
 
     roots = weights.to(heard).sqrt().reshape(-1, 1)

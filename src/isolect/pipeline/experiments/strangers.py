@@ -224,3 +224,9 @@ FIGURES = [
         default=False,
     ),
 ]
+
+SUMMARIES = {
+    "understanding": f"{_DRAW}.summaries:by_channel",
+    "handshake_summary": f"{_DRAW}.summaries:by_channel",
+    "handshake_longer": f"{_DRAW}.summaries:by_channel",
+}
