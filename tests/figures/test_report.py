@@ -52,7 +52,7 @@ def test_tables_become_verdicts_and_a_self_contained_page(make_pairs, tmp_path):
     assert page.text.index("2 reproduced") < page.text.index("results/figures/fig5_mnist.pdf")
     picture = base64.b64encode((out / "fig5_mnist.png").read_bytes()).decode()
     links = {attrs[name] for _, attrs in page.tags for name in ("src", "href") if name in attrs}
-    assert links == {"#fig5_mnist", f"data:image/png;base64,{picture}"}
+    assert links == {"#figures", "#fig5_mnist", f"data:image/png;base64,{picture}"}
 
 
 def test_a_report_needs_no_claims(make_pairs, tmp_path):
