@@ -39,7 +39,9 @@ def draw(table: pd.DataFrame) -> Figure:
         for column, values in enumerate(shown["values"]):
             ax = figure.add_axes(((_LABEL_INCHES + column * cell) / width, bottom, *size))
             original = originals["values"].iloc[column]
-            _show(ax, np.reshape(values, shape), original, channel_colour(channel) if row else INK)
+            show_sample(
+                ax, np.reshape(values, shape), original, channel_colour(channel) if row else INK
+            )
             if row == 0:
                 ax.set_title(names[column], size=6.5, weight="normal", loc="center", pad=3)
         place = ((_LABEL_INCHES - 0.07) / width, bottom + size[1] / 2)
@@ -56,7 +58,7 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _show(ax: Axes, sample: np.ndarray, original: np.ndarray, colour: str) -> None:
+def show_sample(ax: Axes, sample: np.ndarray, original: np.ndarray, colour: str) -> None:
     """An image as it is; a table's row as a profile of its columns, over the original's."""
     ax.set_axis_off()
     if sample.ndim == 1:

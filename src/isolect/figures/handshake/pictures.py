@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from isolect.figures.reconstructions import _show
+from isolect.figures.reconstructions import show_sample
 from isolect.figures.style import INK, MUTED, WIDTH, channel_colour, panels
 
 
@@ -19,7 +19,7 @@ def draw(table: pd.DataFrame) -> Figure:
     channel = table["channel"].iloc[0]
     for row, (name, loss) in enumerate(zip(table["view"], table["loss"], strict=True)):
         for ax, picture, original in zip(axes[row], views[row], views[0], strict=True):
-            _show(ax, picture, original, channel_colour(channel) if row else INK)
+            show_sample(ax, picture, original, channel_colour(channel) if row else INK)
         first = axes[row, 0]
         place = {"transform": first.transAxes, "ha": "right"}
         first.text(-0.1, 0.45, textwrap.fill(name, 15), weight="bold", va="bottom", **place)
