@@ -183,6 +183,20 @@ def test_a_defeat_is_paid_once():
     assert game.rewards == 0
 
 
+def test_paying_for_hits_only_adds_a_constant_to_the_teams_total():
+    totals = []
+    for pay_hits in (False, True):
+        game = started("combat", 200, pay_hits=pay_hits, agents=(2, 2))
+        game.units[..., :LIFE] //= 5  # close enough for wins as well as losses
+        rng, total = np.random.default_rng(1), 0
+        for _ in range(game.horizon):
+            game.step(ATTACK + rng.integers(2, size=(200, 2)))
+            total = total + game.rewards.mean(1)
+        totals.append(total)
+    assert 0 < game.scores().mean() < 1
+    np.testing.assert_allclose(totals[1] - totals[0], 1 + 0.1 * 6, rtol=1e-5)
+
+
 def test_bots_share_what_they_see():
     game = arena((5, 5, 3), (14, 14, 3), (5, 6, 3), (1, 5, 3))
     assert fight(game, WAIT, WAIT) == [2, 3, 3, 3]

@@ -130,7 +130,7 @@ def test_bits_count_what_one_agent_sends():
         ("traffic_easy", {"steps": 5}, "env_steps"),
         ("levers", {"agents": (1, 1)}, "from 2 to"),
         ("levers", {"module": "lstm"}, "module='mlp'"),
-        ("combat", {"returns": "own"}, "only the team"),
+        ("combat", {"pay_hits": False}, "only the team"),
         ("chess", {}, "use one of levers"),
     ],
 )

@@ -1,5 +1,6 @@
 """What the CommNet tables are held to. Imports no torch."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -17,6 +18,15 @@ def variant_names(table: pd.DataFrame) -> pd.Series:
     return table.channel.where(table.channel != "", table.controller)
 
 
+def families(table: pd.DataFrame) -> pd.Series:
+    """What, besides the controller, tells a task's runs apart."""
+    names = table.training if table.task.iloc[0] == "levers" else table.module.str.upper()
+    if table.vision.nunique() == 1:
+        return names
+    side = (2 * table.vision + 1).astype(str)
+    return names + ", sees " + side + "x" + side
+
+
 def method(rows: pd.DataFrame) -> str:
     """How the rows' runs were trained, in a few words."""
     first = rows.iloc[0]
@@ -32,7 +42,7 @@ def _by_seed(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
-    for _, rows in table[table.final].groupby(["module", "training"]):
+    for family, rows in table[table.final].groupby(families(table)):
         task, module, training = rows.iloc[0][["task", "module", "training"]]
         scores, junction = _by_seed(rows), task.startswith("traffic")
         if not {"commnet", "independent"} <= set(scores):
@@ -40,8 +50,8 @@ def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
         ours, alone = (
             published_score(task, module, training, c) for c in ("commnet", "independent")
         )
-        name = f"commnet_{task}_{training if task == 'levers' else module}"
-        who = f"CommNet ({training if task == 'levers' else module.upper()})"
+        name = "_".join(["commnet", task, *re.findall(r"\w+", str(family).lower())])
+        who = f"CommNet ({family})"
         budget = f" of the published {BUDGETS[task] / 1e6:g}M" if task in BUDGETS else ""
         shared = {"evidence": rows, "percent": True, "flags": [method(rows) + budget, NOTE]}
         metric = "failure rate" if junction else "win rate" if task == "combat" else "score"

@@ -49,12 +49,11 @@ LAPTOP: dict[str, dict[str, Any]] = {
     },
     "traffic_easy": _JUNCTION
     | {
-        "env_steps": 5_000_000,
-        "batch_size": 128,
-        "curriculum": (0.1, 0.4),
-        "discount": 0.8,
-        "trace": 0.2,
-        "entropy": 0.2,
+        "env_steps": 4_000_000,
+        "curriculum": (0.0, 0.2),
+        "discount": 0.95,
+        "entropy": 0.3,
+        "anneal": 0.3,
     },
     "traffic_medium": _JUNCTION
     | {
@@ -64,8 +63,21 @@ LAPTOP: dict[str, dict[str, Any]] = {
         "learning_rate": 0.002,
         "anneal": 1.0,
     },
-    "traffic_hard": _JUNCTION | {"module": "rnn", "env_steps": 20_000_000, "curriculum": (0, 0.2)},
-    "combat": _FAST | {"module": "lstm", "env_steps": 20_000_000, "batch_size": 64},
+    "traffic_hard": _JUNCTION
+    | {"module": "rnn", "env_steps": 20_000_000, "curriculum": (0.0, 0.1), "discount": 0.9},
+    "combat": _FAST
+    | {
+        "module": "lstm",
+        "env_steps": 20_000_000,
+        "batch_size": 64,
+        "pay_hits": True,
+        "returns": "own",
+        "discount": 0.95,
+        "trace": 0.5,
+        "entropy": 0.02,
+        "baseline_weight": 0.5,
+        "learning_rate": 0.005,
+    },
 }
 _SMOKE = {"batch_size": 8, "evaluations": 2, "curve_episodes": 16, "final_episodes": 16}
 SMOKE = {

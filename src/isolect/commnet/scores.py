@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from isolect.channels.registry import token_count
+from isolect.commnet.games.choose import make_game
 from isolect.commnet.runs import Run, load_run
 from isolect.commnet.settings import RunSettings
 from isolect.tables import write_table
@@ -36,6 +37,7 @@ def describe(run: Run) -> dict[str, Any]:
         "channel": run.settings.channel or "",
         **{name: settings[name] for name in names},
         "budget": run.settings.env_steps,
+        "vision": getattr(make_game(run.settings, 1), "vision", 0),
         "bits": bits_per_message(run.settings),
         "seed": run.seed,
     }
@@ -43,8 +45,12 @@ def describe(run: Run) -> dict[str, Any]:
 
 def curve_table(run: Run) -> pd.DataFrame:
     """One row per evaluation. The row marked `final` is the run's result."""
-    table = pd.DataFrame([describe(run) | dict(sorted(point.items())) for point in run.curve])
-    return table.assign(final=table.index == len(table) - 1)
+    curve = pd.DataFrame(run.curve).sort_index(axis="columns")
+    return (
+        pd.DataFrame(describe(run), curve.index)
+        .join(curve)
+        .assign(final=curve.index == len(curve) - 1)
+    )
 
 
 def write_curve(output: Path, run: Path) -> None:

@@ -79,6 +79,7 @@ class GameSettings:
     agents: tuple[int, int] | None = None
     arrival: tuple[float, float] | None = None  # probability per entry and step
     vision: int | None = None  # cells seen in each direction: 1 is 3 x 3
+    pay_hits: bool = False  # combat: pay for each hit as it lands, to the agent that fired
 
     def __post_init__(self) -> None:
         check_choice("task", self.task, TASKS)
@@ -93,6 +94,8 @@ class GameSettings:
             if not junction:
                 raise IsolectError(f"Nothing arrives in {self.task}: leave arrival out.")
             check_ramp("arrival", self.arrival, 0.01, 1)
+        if self.pay_hits and self.task != "combat":
+            raise IsolectError(f"Nobody is hit in {self.task}: leave pay_hits out.")
         if self.vision is not None:
             if self.task == "levers":
                 raise IsolectError("There is nothing to see in levers: leave vision out.")
@@ -156,8 +159,8 @@ class RunSettings(NetworkSettings, GameSettings):
                 "A levers episode ends before a recurrent module's first message arrives. "
                 "Use module='mlp'."
             )
-        if self.task == "combat" and self.returns == "own":
-            raise IsolectError("Combat rewards only the team. Use returns='team'.")
+        if self.task == "combat" and self.returns == "own" and not self.pay_hits:
+            raise IsolectError("Combat rewards only the team. Use returns='team' or pay_hits=True.")
         for name in ("agents", "arrival", "curriculum"):  # JSON and YAML give lists
             if (ramp := getattr(self, name)) is not None:
                 object.__setattr__(self, name, tuple(ramp))

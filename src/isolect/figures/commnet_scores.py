@@ -1,12 +1,13 @@
 """A CommNet task's learning curves, and its final scores beside the published ones."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from isolect.commnet.claims import method, variant_names
+from isolect.commnet.claims import families, method, variant_names
 from isolect.commnet.published import BUDGETS, NOTE, UNCONFIRMED, published_score
 from isolect.figures.commnet_style import label, look, percent, score_axis
 from isolect.figures.style import INK, letter, panels
@@ -16,10 +17,12 @@ DASHES = ("-", "--", ":")
 
 def draw(table: pd.DataFrame) -> Figure:
     task = table.task.iloc[0]
-    family = table.training if task == "levers" else table.module.str.upper()
+    family = families(table)
     table = table.assign(variant=variant_names(table), family=family)
     groups = [rows for _, rows in table.groupby(["family", "variant"], sort=False)]
-    figure, axes = panels(1, 2, height=3.0, sharey=True, width_ratios=[4, max(3, len(groups) / 2)])
+    figure, axes = panels(
+        1, 2, height=3.0, sharey=True, width_ratios=[4, np.clip(len(groups), 3, 6)]
+    )
     curves, finals = axes[0]
     dashes = dict(zip(family.unique(), DASHES, strict=False))
     for place, rows in enumerate(groups):
@@ -32,7 +35,8 @@ def draw(table: pd.DataFrame) -> Figure:
     curves.set_title(method(table))
     curves.legend(ncols=1 + len(groups) // 7)
     names = [f"{label(rows.variant.iloc[0])}\n{rows.family.iloc[0]}" for rows in groups]
-    finals.set_xticks(range(len(groups)), names, rotation=90 if len(groups) > 4 else 0, size=6.5)
+    names = [name.replace(", ", "\n").replace(" symbols", "") for name in names]
+    finals.set_xticks(range(len(groups)), names, rotation=90 if len(groups) > 5 else 0, size=6.5)
     finals.set_xlim(-0.6, len(groups) - 0.3)
     finals.grid(axis="y")
     finals.set_title(f"Final, on {table[table.final].episodes.iloc[0]:,} episodes")

@@ -9,6 +9,7 @@ from isolect.commnet.settings import GameSettings
 
 SIZE = 15
 HEALTH = 3
+HIT = 0.1  # the worth of one point of enemy health
 SPREAD = 5  # units start within this many cells of their team's centre
 NORTH, SOUTH, WEST, EAST, WAIT, ATTACK = range(6)  # ATTACK + i attacks enemy i
 ROW, COLUMN, LIFE, COOLING = range(4)  # what is known of a unit
@@ -23,7 +24,7 @@ class Combat(Game):
         self.team = team = settings.agents[1] if settings.agents else 5
         super().__init__(episodes, team, 5 * 2 * team)
         self.vision = 1 if settings.vision is None else settings.vision
-        self.actions = ATTACK + team
+        self.actions, self.pay_hits = ATTACK + team, settings.pay_hits
         self.block = SIZE * SIZE + team + 2 + HEALTH + 2
         self.inputs = (2 * self.vision + 1) ** 2 * self.block
         self.units = np.zeros((episodes, 2 * team, 4), np.int64)  # agents, then bots
@@ -40,11 +41,16 @@ class Combat(Game):
 
     def step(self, actions: ndarray) -> None:
         turns, coins = self.rng.random((2, *self.units.shape[:2]))
-        _fight(self.units, self.running, actions, turns.argsort(1), coins)
+        hits = np.zeros(turns.shape, np.bool_)
+        _fight(self.units, self.running, actions, turns.argsort(1), coins, hits)
         self.time += 1
         ours, theirs = self.units[..., LIFE].reshape(-1, 2, self.team).sum(2).T
         ended = self.running & ((ours == 0) | (theirs == 0) | (self.time == self.horizon))
-        self.rewards[:] = np.where(ended & (theirs > 0), -1 - 0.1 * theirs, 0)[:, None]
+        if self.pay_hits:  # the team's mean adds up to the published reward plus a constant
+            self.rewards[:] = HIT * self.team * hits[:, : self.team]
+            self.rewards += (ended & (theirs == 0))[:, None]
+        else:
+            self.rewards[:] = np.where(ended & (theirs > 0), -1 - HIT * theirs, 0)[:, None]
         self.running &= ~ended
         self.joined[:] = False
         self.observe()
@@ -90,7 +96,12 @@ def _bot_action(units: ndarray, episode: int, bot: int, coin: float) -> int:
 
 @njit(cache=True)
 def _fight(
-    units: ndarray, running: ndarray, actions: ndarray, order: ndarray, coins: ndarray
+    units: ndarray,
+    running: ndarray,
+    actions: ndarray,
+    order: ndarray,
+    coins: ndarray,
+    hits: ndarray,
 ) -> None:
     team = actions.shape[1]
     for episode in range(len(units)):
@@ -108,6 +119,7 @@ def _fight(
                 target = action - ATTACK + (team if unit < team else 0)
                 if units[episode, target, LIFE] and _distance(units, episode, unit, target) <= 1:
                     units[episode, target, LIFE] -= 1
+                    hits[episode, unit] = True
             elif action < WAIT:
                 row = units[episode, unit, ROW] + (action == SOUTH) - (action == NORTH)
                 column = units[episode, unit, COLUMN] + (action == EAST) - (action == WEST)

@@ -21,6 +21,7 @@ LOCAL_REACH = 5
 COMMNET: Variant = {"controller": "commnet"}
 INDEPENDENT: Variant = {"controller": "independent"}
 DISCRETE: Variant = {"controller": "discrete"}
+SIGHTED: Variant = {"vision": 1}
 LOCAL: Variant = {"controller": "commnet", "reach": LOCAL_REACH}
 
 
@@ -69,7 +70,9 @@ def _variants(plan: Plan, task: str) -> list[Variant]:
         return [
             v | {"training": t} for t in ("supervised", "reinforce") for v in (INDEPENDENT, COMMNET)
         ]
-    return [INDEPENDENT, DISCRETE, COMMNET] if task == EASY else [INDEPENDENT, COMMNET]
+    if task == EASY:  # the code's cars see only their own cell; the paper's may have seen more
+        return [INDEPENDENT, DISCRETE, COMMNET, INDEPENDENT | SIGHTED, COMMNET | SIGHTED]
+    return [INDEPENDENT, COMMNET]
 
 
 def _task_table(task: str, plan: Plan, _: str) -> Task:
