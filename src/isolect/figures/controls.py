@@ -8,6 +8,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from isolect.evaluation.losses import understood
 from isolect.figures.style import INK, MUTED
@@ -18,9 +19,10 @@ OVERLAP_LABEL = "Overlap p of the training data"
 _SHUFFLED: dict[str, Any] = {
     "color": INK,
     "marker": "x",
-    "markersize": 3.6,
-    "markeredgewidth": 0.7,
-    "linewidth": 0.6,
+    "markersize": 4.2,
+    "markeredgewidth": 0.8,
+    "linestyle": "",
+    "path_effects": [withStroke(linewidth=1.7, foreground="white")],  # legible on a dark line
 }
 OWN: dict[str, Any] = {
     "marker": "o",
@@ -52,7 +54,9 @@ def plot_spread(ax: Axes, rows: pd.DataFrame, x: str, y: str, **line: Any) -> No
 def plot_controls(ax: Axes, losses: pd.DataFrame, x: str, **line: Any) -> None:
     """The stranger's loss against `x` in the style `line`, its shuffled control and own loss."""
     mean = losses.groupby(x)[["shuffled", "own"]].mean()
-    plot_spread(ax, losses, x, "stranger", **line)
+    # The crosses often fall on the stranger's line, and would hide its markers.
+    bold = {"marker": "", "linewidth": 2} if len(mean) > 1 else {"markersize": 8}
+    plot_spread(ax, losses, x, "stranger", **line | bold)
     ax.plot(mean["shuffled"], zorder=4, **_SHUFFLED)
     ax.plot(mean["own"], color=line["color"], **OWN)
 
@@ -93,6 +97,17 @@ def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
         )
 
 
+def name_references(ax: Axes, losses: pd.DataFrame) -> None:
+    """Label the blind guess and the own listener in place, if the gap between them has room."""
+    own, blind = losses["own"].max(), losses["blind"].mean()
+    strangers_clear = losses[["stranger", "shuffled"]].min(axis=None) > blind
+    if strangers_clear and blind - own > 0.15 * ax.get_ylim()[1]:
+        look: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "size": 6.3}
+        place = ax.get_yaxis_transform()
+        ax.annotate("blind guess", (0.5, blind), (0, -2.5), place, va="top", color=MUTED, **look)
+        ax.annotate("own listener", (0.5, own), (0, 3), place, va="bottom", color=MUTED, **look)
+
+
 def understood_share(losses: pd.DataFrame) -> str:
     share = understood(losses)
     return "n/a" if pd.isna(share) else f"{share:z.0%}".replace("-", "\N{MINUS SIGN}")
@@ -105,8 +120,9 @@ def understood_text(losses: pd.DataFrame) -> str:
 
 def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> None:
     """Name the four losses below the panels."""
+    stranger = {"marker": "s", "markeredgewidth": 0} if markers_only else {"linewidth": 2}
     entries: dict[str, dict[str, Any]] = {
-        f"stranger, ± s.d. over {spread}": {"color": MUTED, "marker": "s", "markeredgewidth": 0},
+        f"stranger, ± s.d. over {spread}": {"color": MUTED, **stranger},
         "stranger, wrong message": _SHUFFLED,
         "own listener": {"color": MUTED, **OWN},
     }

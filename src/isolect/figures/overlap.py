@@ -39,6 +39,7 @@ def draw_series(
         ax = figure.add_subplot(grid[row, 1 + column])
         controls.plot_controls(ax, series, "x", **line)
         controls.mark_blind(ax, losses)
+        controls.name_references(ax, series)
         ax.set(title=f"{name}\n{controls.understood_text(series)}", xlabel="Overlap p")
         ax.tick_params(labelleft=column == 0)
         axes.append(ax)
@@ -51,7 +52,7 @@ def draw_series(
         else:
             tick_overlaps(ax)
     letter(axes)
-    controls.controls_legend(figure, spread)
+    controls.controls_legend(figure, spread, markers_only=len(overlaps) == 1)
     return figure
 
 
