@@ -8,7 +8,7 @@ from torch import nn
 import isolect
 from isolect import Agent, IsolectError
 from isolect.agents.building import build_agent
-from isolect.evaluation.handshake.anchors import favourite_style
+from isolect.evaluation.handshake.anchors import favourite_style, favourite_tints
 from isolect.evaluation.handshake.patterns import STYLES, public_anchors
 from isolect.training.scales import settings_at
 
@@ -232,3 +232,20 @@ def test_parties_that_cannot_shake_hands_are_told_why():
         isolect.handshake(agent, (encoder, decoder))
     with pytest.raises(IsolectError, match="speaker it was fitted to"):
         isolect.handshake(agent, agent, 4)(torch.zeros(1, 2, 2, 16))
+
+
+def test_a_speaker_that_knows_one_colour_gets_anchors_tinted_like_it():
+    def painter(colours):
+        """Keeps only what lies in the span of `colours`, which are orthonormal."""
+        kernels = torch.tensor(colours).float()[..., None, None]
+        encoder = nn.Conv2d(3, len(colours), 1, bias=False)
+        decoder = nn.ConvTranspose2d(len(colours), 3, 1, bias=False)
+        encoder.weight.data, decoder.weight.data = kernels, kernels
+        return Agent.from_modules(encoder, decoder, (8, 8, 3))
+
+    orange = np.array([1, 0.5, 0.25])
+    narrow, wide = painter(orange[None] / np.linalg.norm(orange)), painter(np.eye(3))
+    assert favourite_tints(narrow)[0].tolist() == orange.tolist()
+    assert favourite_tints(wide) == []
+    assert isolect.handshake(narrow, wide, 4, value_bits=32).bits == 1 + 3 * 6 + 4 * 64 * 32
+    assert isolect.handshake(wide, narrow, 4, value_bits=32).bits == 1 + 2 + 4 * 64 * 3 * 32

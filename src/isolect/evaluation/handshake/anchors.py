@@ -10,13 +10,16 @@ from torch import Tensor
 from isolect.agents.agent import Agent
 from isolect.agents.samples import as_samples, to_unit
 from isolect.errors import IsolectError
-from isolect.evaluation.handshake.patterns import STYLES, public_anchors
+from isolect.evaluation.handshake.patterns import STYLES, TINTS, public_anchors, tinted
 
 STYLE_BITS = (len(STYLES) - 1).bit_length()
+TINT_BITS = (len(TINTS) - 1).bit_length()
+_FAVOURITE_TINTS = 3
 ROW_BITS = 4  # each table anchor is one of 2**4 public rows
 _MOST_VALUES = 1 << 28
 _PROBES = 9
 _CLEAR_LEAD = 1.25
+_CLEAR_TINT_LEAD = 3  # larger, since tinted images are plainer and so easier for any speaker
 
 
 def usual_count(*agents: Agent) -> int:
@@ -32,6 +35,18 @@ def favourite_style(speaker: Agent) -> str:
         errors[style] = _own_errors(speaker, probes).mean()
     best, second = sorted(errors, key=errors.__getitem__)[:2]
     return best if _CLEAR_LEAD * errors[best] < errors[second] else "mixed"
+
+
+def favourite_tints(speaker: Agent) -> list[np.ndarray]:
+    """The colours of a speaker that knows few, such as one that saw only retinas; else none."""
+    height, width, _ = speaker.sample_shape
+    ramp = np.linspace(64, 224, height * width).reshape(height, width, 1)
+    swatches = (ramp * TINTS[:, None, None]).round().astype(np.uint8)
+    errors = _own_errors(speaker, swatches) / np.square(TINTS).sum(axis=1)
+    tints = list(TINTS[errors.argsort(kind="stable")[:_FAVOURITE_TINTS]])
+    probes = public_anchors(_PROBES, speaker.sample_shape, 0, "scenes")
+    plain, filtered = (_own_errors(speaker, x).mean() for x in (probes, tinted(probes, tints[0])))
+    return tints if _CLEAR_TINT_LEAD * filtered < plain else []
 
 
 def favourite_rows(speaker: Agent, count: int, seed: int) -> Tensor:
@@ -64,5 +79,14 @@ def resolve_anchors(
     count, shape = int(anchors), speaker.sample_shape
     if len(shape) == 1:
         return favourite_rows(speaker, count, seed), count * ROW_BITS
-    samples = public_anchors(count, shape, seed, style or favourite_style(speaker))
-    return as_samples(samples), 0 if style else STYLE_BITS
+    if style:
+        return as_samples(public_anchors(count, shape, seed, style)), 0
+    in_colour = shape[2:] == (3,)
+    tints = favourite_tints(speaker) if in_colour else []
+    if not tints:
+        samples = public_anchors(count, shape, seed, favourite_style(speaker))
+        return as_samples(samples), in_colour + STYLE_BITS  # in colour, one bit says "no tints"
+    samples, turn = public_anchors(count, shape, seed, "scenes").copy(), len(tints) + 1
+    for first, tint in enumerate(tints):  # the last image of each turn keeps its own colours
+        samples[first::turn] = tinted(samples[first::turn], tint)
+    return as_samples(samples), 1 + len(tints) * TINT_BITS

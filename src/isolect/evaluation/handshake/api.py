@@ -49,7 +49,7 @@ def handshake(
         baselines "procrustes" and "relative". The last needs a `relative_listener`.
     reach: the side of the neighbourhood of vectors that "refined" and "ridge" look at.
     style: of synthetic images: "scenes", "chalk", "ink" or "mixed". By default the speaker takes
-        the one that it reconstructs best, and names it in the first two bits that it sends.
+        the style or tints that it reconstructs best, and names them in its first 2 to 19 bits.
     value_bits: the precision at which the anchors' continuous values cross. Codes cross as indices.
     flip_rate: the chance that each bit of an anchor's message flips on its way.
     sample_shape: needed only if both parties are your own `(encoder, decoder)`.

@@ -48,13 +48,14 @@ class Lesson:
     def trust(self) -> Tensor:
         """A weight for each anchor's each cell, (n, 1, h, w), with mean 1.
 
-        A listener reconstructs best what resembles its training data. Weighting by the inverse of
-        its own error thus tilts public anchors towards that data, and nothing has to be sent.
+        A listener reconstructs best what resembles its training data. Favouring the cells where
+        its own error is low thus tilts public anchors towards that data, at no cost in bits.
         """
         drawn = torch.from_numpy(self.listener.listen(self.own)).view_as(self.anchors)
         errors = self.squared_errors(drawn) + 1e-8
         nearby = functional.avg_pool2d(
             functional.pad(errors, (1, 1, 1, 1), mode="replicate"), 3, stride=1
         )
-        weights = 1 / (nearby + nearby.median() / 2)
+        floor = 2 * nearby.flatten().kthvalue(1 + nearby.numel() // 4).values  # for blank cells
+        weights = (1 + nearby / floor) ** -2
         return weights / weights.mean()

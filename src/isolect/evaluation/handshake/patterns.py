@@ -1,7 +1,7 @@
 """Samples that any two agents can make from a public seed, without having seen any data."""
 
 from functools import lru_cache
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +11,9 @@ from isolect.agents.samples import Shape, grid_shape
 _PIXELS_PER_STROKE = 260
 _STROKE_SPAN = 28  # pixels: textures keep their size, so a larger image holds more of them
 _MARGIN = 0.07  # of each side, which a pen leaves blank
+_HUE_KEPT = 0.25  # of an image's own colour, under a tint
+# 61 colours at full brightness, in steps of a quarter.
+TINTS = np.array([colour for colour in product(range(5), repeat=3) if max(colour) == 4]) / 4
 
 
 @lru_cache(maxsize=8)
@@ -27,6 +30,12 @@ def public_anchors(count: int, shape: Shape, seed: int = 0, style: str = "mixed"
     return anchors
 
 
+def tinted(images: np.ndarray, tint: np.ndarray) -> np.ndarray:
+    """uint8 colour images, as if seen through a filter of that colour."""
+    grey = images.mean(axis=-1, keepdims=True)
+    return (grey * tint + _HUE_KEPT * (images - grey)).clip(0, 255).round().astype(np.uint8)
+
+
 def _rows(random: Generator, count: int, columns: int) -> np.ndarray:
     """Spread around a random level, and clipped: scaled columns often sit at their limits."""
     levels, spreads, deviations = random.spawn(3)
@@ -41,7 +50,8 @@ def _chalk(random: Generator, height: int, width: int, channels: int) -> np.ndar
     frame = np.array([height, width])
     room = (1 - 2 * _MARGIN) * frame
     span = np.minimum(room, _STROKE_SPAN)
-    corners = _MARGIN * frame + random.uniform(0, 1, (count, 1, 2)) * (room - span)
+    places = np.sin(random.uniform(0, np.pi / 2, (count, 1, 2))) ** 2  # pushed towards the edges
+    corners = _MARGIN * frame + places * (room - span)
     controls = corners + random.uniform(0, 1, (count, 4, 2)) * span
     t = np.linspace(0, 1, 4 * _STROKE_SPAN)[:, None]
     bernstein = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
