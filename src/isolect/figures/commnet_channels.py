@@ -41,7 +41,7 @@ def draw_strangers(table: pd.DataFrame) -> Figure:
     shifts = np.linspace(-0.27, 0.27, len(TEAMS))
     for shift, (team, (name, colour, marker)) in zip(shifts, TEAMS.items(), strict=True):
         rows = table[table.team == team]
-        places = rows.variant.map(variants.index) + shift
+        places = rows.variant.map(variants.index).astype(float) + shift
         ax.plot(places, rows.score, marker, color=colour, mew=0, ms=4.5, alpha=0.85, label=name)
         for place, scores in rows.score.groupby(places):
             above = {"textcoords": "offset points", "ha": "center", "size": 6, "color": colour}
