@@ -8,8 +8,8 @@ from torch import nn
 import isolect
 from isolect import Agent, IsolectError
 from isolect.agents.building import build_agent
-from isolect.evaluation.handshake.anchors import favourite_style, favourite_tints
 from isolect.evaluation.handshake.patterns import STYLES, public_anchors
+from isolect.evaluation.handshake.taste import chosen_anchors, favourite_style, favourite_tints
 from isolect.training.scales import settings_at
 
 
@@ -135,9 +135,9 @@ def test_the_callers_torch_mode_changes_nothing(strangers, mode):
 )
 def test_every_bit_is_counted(channel, setup, per_cell):
     speaker = untrained(channel)
-    translate = isolect.handshake(speaker, untrained(channel, seed=1), 50)
-    style, cells = 2, 2 * 2
-    assert translate.bits == style + setup + 50 * cells * per_cell
+    translate = isolect.handshake(speaker, untrained(channel, seed=1), 50, style="scenes")
+    cells = 2 * 2
+    assert translate.bits == setup + 50 * cells * per_cell
     assert translate(speaker.speak(NOISE[:3, :8, :8])).vectors.isfinite().all()
 
 
@@ -186,6 +186,15 @@ def test_a_speaker_chooses_the_style_nearest_its_data(strangers, digits, shares)
         255 - digits[0], shares[:1], "ae", "smoke", steps=150, learning_rate=3e-3, progress=False
     )
     assert [favourite_style(a) for a in (strangers[1], inverted[0])] == ["chalk", "ink"]
+    assert chosen_anchors(inverted[0], 10, 0)[1] == 2
+
+
+def test_a_speaker_of_grey_scenes_takes_one_from_each_four_and_pays_two_bits_for_it():
+    blurring = Agent.from_modules(nn.AvgPool2d(4), nn.Upsample(scale_factor=4), (28, 28))
+    chosen, bits = chosen_anchors(blurring, 10, 0)
+    groups = public_anchors(40, (28, 28), 0, "scenes").reshape(10, 4, 28, 28)
+    assert (groups == chosen[:, None]).all(axis=(2, 3)).any(axis=1).all()
+    assert bits == 2 + 10 * 2
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 9, 3), (28, 28, 1), (3, 40, 4), (6,)])

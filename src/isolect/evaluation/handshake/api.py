@@ -48,8 +48,8 @@ def handshake(
     method: "refined" (ridge, then descent through the frozen listener), "ridge", or the published
         baselines "procrustes" and "relative". The last needs a `relative_listener`.
     reach: the side of the neighbourhood of vectors that "refined" and "ridge" look at.
-    style: of synthetic images: "scenes", "chalk", "ink" or "mixed". By default the speaker takes
-        the style or tints that it reconstructs best, and names them in its first 2 to 19 bits.
+    style: of synthetic images: "scenes", "chalk", "ink" or "mixed". By default the speaker picks
+        the public samples that it reconstructs best, and names them in its first few bits.
     value_bits: the precision at which the anchors' continuous values cross. Codes cross as indices.
     flip_rate: the chance that each bit of an anchor's message flips on its way.
     sample_shape: needed only if both parties are your own `(encoder, decoder)`.

@@ -88,6 +88,15 @@ def _clouds(random: Generator, height: int, width: int, channels: int) -> np.nda
     return 0.8 * _colour(random, channels) + random.uniform(0.05, 0.3) * shading
 
 
+def _bands(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
+    """Shading that runs along rows and columns, as in horizons, buildings and spectrograms."""
+    gain = _power_law(height, width, random.uniform(1.2, 1.8))
+    noise = _noise(random, gain, height, width, 3)
+    rows, columns = noise[:, :1, :1], noise[:1, :, 1:2]
+    shading = random.uniform(0.05, 0.2) * rows + random.uniform(0.05, 0.2) * columns
+    return 0.6 * _colour(random, channels) + shading + random.uniform(0.01, 0.06) * noise[..., 2:]
+
+
 def _objects(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
     """Shaded shapes on black, as in scans and product photographs."""
     shape = _noise(random, _gaussian(height, width, random.uniform(3, 6)), height, width, 1)
@@ -97,7 +106,7 @@ def _objects(random: Generator, height: int, width: int, channels: int) -> np.nd
 
 # The kinds of image take turns.
 STYLES = {
-    "scenes": (_leaves, _clouds, _leaves, _objects, _leaves, _clouds),
+    "scenes": (_leaves, _bands, _clouds, _leaves, _objects),
     "chalk": (_chalk,),
     "ink": (_ink,),
     "mixed": (_chalk, _leaves, _ink, _clouds, _objects),

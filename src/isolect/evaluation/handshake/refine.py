@@ -68,6 +68,7 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
 
     if not float(loss(probe, jitter=0)) < before:
         return ridge
+    assert ridge.linear is not None
     corrected = ridge.linear + into @ linear @ out_of
     return replace(ridge, linear=corrected, hidden=into @ hidden, mix=mix @ out_of)
 

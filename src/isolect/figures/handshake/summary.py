@@ -25,11 +25,11 @@ def _ratios(ax: Axes, table: pd.DataFrame, channels: list[str]) -> None:
     width = 0.84 / len(methods)
     for number, (rows, look) in enumerate(methods):
         seeds = by_seed(rows, ["channel", "share"]).groupby(["channel", "share"])
-        for place, group in enumerate(groups):
-            own, x = seeds.get_group(group), place + (number - (len(methods) - 1) / 2) * width
+        for count, (group, own) in enumerate(seeds):
+            x = groups.index(group) + (number - (len(methods) - 1) / 2) * width
             ratio, each = own["loss"].mean() / own["own_loss"].mean(), own["loss"] / own["own_loss"]
             fill = look.get("markerfacecolor", look["color"])
-            label = None if place else look["label"]
+            label = None if count else look["label"]
             ax.bar(x, ratio, 0.88 * width, color=fill, edgecolor=look["color"], lw=0.7, label=label)
             ax.plot([x] * len(each), each, ".", color=INK, markersize=2)
             note(ax, f"{ratio:.2f}", (x, each.max()), (0, 3), ha="center")

@@ -12,7 +12,6 @@ from isolect.pipeline.tasks import Task
 RING = 4  # agents in the sweeps; three seeds then visit all twelve of their pairs
 SWEEP_SAMPLES = 250
 SHARES = (1 / 32, 1 / 8, 1 / 2, 1.0)  # of the usual anchors: 4, 16, 64 and 128 images
-FEW_AND_USUAL = (1 / 8, 1.0)
 VALUE_BITS = (1, 2, 4, 8)
 FLIP_RATES = (0.0, 0.001, 0.01, 0.03, 0.1)
 BETAS = (0.01, 0.1, 1.0, 10.0)
@@ -54,9 +53,18 @@ def _tried(
     ]
 
 
-def _against_procrustes(shares: Iterable[float]) -> Trials:
-    methods = [{}, {"method": "procrustes"}, {"method": "procrustes", "source": "real"}]
-    return [{**method, "share": share} for method in methods for share in shares]
+def _against_baselines(shares: Sequence[float], retrained: Iterable[float]) -> Trials:
+    """Ours and Procrustes at each share; relative representations, which cost most, at a few."""
+    methods: Trials = [{}, {"method": "procrustes"}, {"method": "procrustes", "source": "real"}]
+    return [
+        *({**method, "share": share} for method in methods for share in shares),
+        *({"method": "relative", "source": "real", "share": share} for share in retrained),
+    ]
+
+
+def _headline_trials(plan: Plan) -> Trials:
+    shares = SHARES[:2] if plan.smoke else SHARES[1::2]
+    return _against_baselines(shares, shares[-1:])
 
 
 def _extremes(plan: Plan) -> list[str]:
@@ -73,13 +81,13 @@ def understanding_table(plan: Plan, dataset: str) -> Task:
 
 
 def summary_table(plan: Plan, dataset: str) -> Task:
-    trials = _against_procrustes(FEW_AND_USUAL)
+    trials = _headline_trials(plan)
     tasks = _tried(plan, dataset, _extremes(plan), trials, everyone=True, thorough=True)
     return plan.collect(f"handshake_summary_{dataset}", tasks)
 
 
 def longer_table(plan: Plan, dataset: str) -> Task:
-    trials, steps = _against_procrustes(FEW_AND_USUAL), LONGER * plan.settings(dataset, "ae").steps
+    trials, steps = _headline_trials(plan), LONGER * plan.settings(dataset, "ae").steps
     scope = {"everyone": True, "thorough": True, "shared": False}
     tasks = _tried(plan, dataset, _extremes(plan), trials, **scope, steps=steps)
     return plan.collect(f"handshake_longer_{dataset}", tasks)
@@ -95,9 +103,8 @@ def handshake_table(plan: Plan, dataset: str) -> Task:
     shares = SHARES[:2] if plan.smoke else SHARES
     variants = [{"source": "real"}, {"method": "ridge"}, {"method": "ridge", "reach": 1}]
     trials = [
-        *_against_procrustes(shares),
+        *_against_baselines(shares, shares[1::2]),
         *({**variant, "share": share} for variant in variants for share in shares),
-        *({"method": "relative", "source": "real", "share": share} for share in shares[1::2]),
     ]
     return plan.collect(f"handshake_{dataset}", _tried(plan, dataset, plan.channels, trials))
 
@@ -144,7 +151,7 @@ _SCOPE = (
 )
 _SUMMARY = (
     "Each agent speaks to one other. (a) Loss between strangers as a multiple of the speakers' "
-    "loss with their own listeners, beside orthogonal Procrustes on the same agents. Dots are "
+    "loss with their own listeners, beside published baselines on the same agents. Dots are "
     "seeds. (b) How often a listener's picture is nearer the right sample than the distractors."
 )
 
