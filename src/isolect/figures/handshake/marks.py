@@ -42,7 +42,9 @@ def by_seed(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 def log_loss(ax: Axes) -> None:
     ax.set_yscale("log")
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    low, high = ax.get_ylim()
+    steps = (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 5, 7)
+    ax.yaxis.set_major_locator(LogLocator(subs=steps))
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.yaxis.set_minor_formatter(NullFormatter())
     ax.grid(axis="y")

@@ -9,13 +9,18 @@ from matplotlib.figure import Figure
 from isolect.figures.reconstructions import show_sample
 from isolect.figures.style import INK, MUTED, WIDTH, channel_colour, panels
 
+_LABEL_INCHES = 1.05
+
 
 def draw(table: pd.DataFrame) -> Figure:
     shape = table["shape"].iloc[0]
     views = [np.reshape(values, shape) for values in table["values"]]
-    cell = min(0.8, (WIDTH - 1.1) / shape[0])
-    figure, axes = panels(len(views), shape[0], cell * len(views), max(4, 1.1 + cell * shape[0]))
-    figure.set_layout_engine("constrained", w_pad=0.01, h_pad=0.01, wspace=0, hspace=0)
+    cell = min(0.8, (WIDTH - _LABEL_INCHES) / shape[0])
+    width = max(4, _LABEL_INCHES + cell * shape[0])
+    figure, axes = panels(len(views), shape[0], cell * len(views), width)
+    figure.set_layout_engine("none")
+    left, right = _LABEL_INCHES / width, (_LABEL_INCHES + cell * shape[0] - 0.03) / width
+    figure.subplots_adjust(left, 0.01, right, 0.99, 0.05, 0.05)
     channel = table["channel"].iloc[0]
     for row, (name, loss) in enumerate(zip(table["view"], table["loss"], strict=True)):
         for ax, picture, original in zip(axes[row], views[row], views[0], strict=True):

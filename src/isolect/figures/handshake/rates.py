@@ -10,6 +10,7 @@ from isolect.figures.style import INK, channel_line, letter, panels
 # sweep: (the column that varies, its points' text, their offset, whose colour, legend entry)
 _SWEEPS = {
     "rounding": ("value_bits", "{} bit", (3, 4), "ae", "ae, rounded to 1 to 8 bits a value"),
+    "narrowing": ("latent_dim", "M={}", (-12, -9), "vae", "ae, M values at 4 bits"),
     "tokens": ("channel", "{}", (-9, -9), "vq32", "vqN, by tokens"),
     "codebook": ("codebook_size", "{}", (3, 3), "vq1", "vq1, by codebook size"),
 }
@@ -39,5 +40,5 @@ def draw(table: pd.DataFrame) -> Figure:
         label_bits(ax.xaxis)
     axes[0, 0].set_ylabel(f"{LOSS_LABEL} after the handshake")
     letter(axes[0])
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

@@ -13,6 +13,7 @@ RING = 4  # agents in the sweeps; three seeds then visit all twelve of their pai
 SWEEP_SAMPLES = 250
 SHARES = (1 / 32, 1 / 8, 1 / 2, 1.0)  # of the usual anchors: 4, 16, 64 and 128 images
 VALUE_BITS = (1, 2, 4, 8)
+NARROW_LATENTS = (2, 4, 8, 16)
 FLIP_RATES = (0.0, 0.001, 0.01, 0.03, 0.1)
 BETAS = (0.01, 0.1, 1.0, 10.0)
 LONGER = 5  # times the scale's steps
@@ -118,6 +119,11 @@ def controls_table(plan: Plan, dataset: str) -> Task:
 def rate_table(plan: Plan, dataset: str) -> Task:
     rounded = [{"value_bits": bits} for bits in plan.thin(VALUE_BITS)]
     tasks = labelled(_tried(plan, dataset, ["ae"], rounded, thorough=True), sweep="rounding")
+    # Rounding a wide latent is a wasteful way to save bits; a narrow one is the fair rival.
+    for dim in plan.thin(NARROW_LATENTS):
+        scope: dict[str, Any] = {"thorough": True, "shared": False, "latent_dim": dim}
+        narrow = _tried(plan, dataset, ["ae"], [{"value_bits": 4}], **scope)
+        tasks += labelled(narrow, sweep="narrowing")
     by_tokens = _tried(plan, dataset, token_channels(plan, dataset), DEFAULT, thorough=True)
     tasks += labelled(by_tokens, sweep="tokens")
     for size in plan.thin(CODEBOOK_SIZES):
@@ -185,8 +191,8 @@ FIGURES = [
         controls_table,
         f"{_DRAW}.starts:draw",
         "Controls: independent against common initial weights",
-        f"{_SCOPE} Agents that start from the same weights understand much of each other with no "
-        "handshake. That is not the paper's protocol, and a slip in seeding would fake it.",
+        f"{_SCOPE} Common initial weights are not the paper's protocol. They show how much "
+        "understanding a slip in seeding would fake.",
     ),
     Figure(
         "rate_distortion",
@@ -209,7 +215,7 @@ FIGURES = [
         "why_vae",
         beta_table,
         f"{_DRAW}.why_vae:draw",
-        "Why vae has the lowest loss between strangers",
+        "Where the loss of vae comes from",
         f"{_SCOPE} (a) The sweep of the KL weight. (b, c) A loss is that of the listener's mean "
         "picture, which it would have drawn anyway, plus what the messages add to it or take away.",
     ),
