@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from isolect.agents import tiled
 from isolect.agents.building import build_agent
 from isolect.agents.samples import as_samples
 from isolect.errors import IsolectError
@@ -30,7 +31,7 @@ def _precision(wanted: str, device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and tiled.AVAILABLE
     return "bfloat16" if native else "float32"
 
 
