@@ -14,6 +14,7 @@ from PIL import Image
 from isolect.cli import main
 from isolect.pipeline.code import PACKAGE
 from isolect.pipeline.project import TEMPLATE
+from isolect.pipeline.study import _ever_smaller
 from isolect.tables import read_table
 
 SMALL = ["--scale", "smoke", "--channels", "ae,vq8", "--overlaps", "0.5"]
@@ -85,6 +86,15 @@ def test_a_folder_that_is_in_use_is_left_alone(tmp_path):
     assert "config.yaml exists" in isolect("init", tmp_path).output
     assert sorted(file.name for file in tmp_path.iterdir()) == ["config.yaml", "t.csv"]
     assert (tmp_path / "config.yaml").read_text() == "mine"
+
+
+def test_only_what_the_user_left_open_shrinks_to_fit_the_time():
+    def ladder(classes, **config):
+        return [(c.get("overlaps"), c.get("agents")) for c in _ever_smaller(config, classes)]
+
+    assert ladder(15) == [(None, None), ([0.1, 0.9], None), ([0.1], None), ([0.1], 10)]
+    assert ladder(50, overlaps=[0.3], agents=40) == [([0.3], 40)]
+    assert ladder(50, scale="paper") == [(None, None)]
 
 
 def test_verify_does_not_pass_a_folder_without_results(tmp_path, monkeypatch):

@@ -179,6 +179,8 @@ class Build:
             self._start_locally()
 
     def _start_locally(self) -> None:
+        # No option turns this off, and it leaves a self-renewing timer thread behind for each job.
+        self._workflow.scheduler.job_rate_limiter = None
         jobs = self._workflow.dag.needrun_jobs()
         tasks = [self._tasks[key] for job in jobs if (key := job.wildcards.get("key"))]
         # The fork server must import the same copy of the package as this process.

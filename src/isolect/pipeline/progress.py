@@ -1,9 +1,10 @@
 """Lines that say how far a run is, and how long the rest will take."""
 
+import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,14 +14,16 @@ HEARTBEAT_SECONDS = 30
 _FLAT_SECONDS = {"draw": 1.0, "draw_extra": 3.0, "report": 1.0, "train_commnet": 30.0}
 
 
-def expected_seconds(task: Task, classes: int = 10, values: int = 28 * 28) -> float:
-    """The rough cost on one CPU core with bfloat16, for samples of so many `values`."""
+def expected_seconds(task: Task, classes: int = 10, shape: Sequence[int] = (28, 28, 1)) -> float:
+    """The rough cost on one CPU core with bfloat16, for samples of this shape."""
     population = task.inputs.get("population", task)
     if not isinstance(population, Task) or population.rule != "train":
         return _FLAT_SECONDS.get(task.rule, 0.1)
     settings = population.params["settings"]
     agents = min(population.params["agents"] or classes, classes)
-    sample = values / (28 * 28) * (settings["width"] / 32) ** 1.3  # 1 for MNIST at laptop scale
+    # 1 for MNIST at laptop scale. Colours, like a table's columns, widen only the outer layers.
+    area = math.prod(shape[:-1]) * (0.55 + 0.45 * shape[-1]) / (28 * 28)
+    sample = area * (settings["width"] / 32) ** 1.3
     if task.rule == "train":
         steps = settings["steps"] * agents
         return 0.1 + steps * (0.0008 + 0.0018 * sample * settings["batch_size"] / 32)
@@ -31,7 +34,7 @@ def expected_seconds(task: Task, classes: int = 10, values: int = 28 * 28) -> fl
 
 def duration(seconds: float) -> str:
     if seconds < 90:
-        return f"{seconds:.0f} s"
+        return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 

@@ -1,6 +1,5 @@
 """`isolect study`: write the settings for a user's data, and run the workflow with them."""
 
-import math
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -96,9 +95,9 @@ def _announce(out: Path, config: Mapping[str, Any], cores: int) -> dict[str, Any
     plan = Plan(config)
     dataset = load_dataset(out / plan.dataset(NAME).path)
     print(*describe(dataset, plan.validation_per_class(NAME), plan.seeds[0]), sep="\n")
-    classes, values = len(dataset.classes), math.prod(dataset.samples.shape[1:])
+    classes, shape = len(dataset.classes), dataset.samples.shape[1:]
     for fitted in _ever_smaller(config, classes):
-        costs = {task: expected_seconds(task, classes, values) for task in _tasks(fitted)}
+        costs = {task: expected_seconds(task, classes, shape) for task in _tasks(fitted)}
         if sum(costs.values()) <= CORE_SECONDS:
             break
 

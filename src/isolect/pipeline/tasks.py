@@ -46,7 +46,7 @@ class Task:
         """A few words for progress lines and errors, such as "train mnist vq32 overlap 0.1"."""
         words = [self.rule, self.output.split("/")[1], self.labels.get("channel")]
         words += [f"{n} {v}" for n in ("overlap", "seed") if (v := self.labels.get(n)) is not None]
-        return " ".join(filter(None, words))
+        return " ".join(dict.fromkeys(filter(None, words)))
 
     def upstream(self) -> Iterator["Task"]:
         for given in self.inputs.values():

@@ -16,9 +16,12 @@ _KEYED = re.compile(r"results/(?:records|(?!figures|tables)\w+/[^/]+)/([0-9a-f]{
 
 def unused_files(targets: Targets, names: MutableMapping[str, Any]) -> list[Path]:
     """Files that the workflow did not make are never among them."""
+    # What cannot be planned, as when its data is out of reach, is an error and not unused.
+    for target in targets.default():
+        targets.copies(target)
     for folder in Path("results/datasets").glob("*/"):
         if folder.name in targets.datasets:
-            targets.plan.dataset(folder.name)  # data that is only out of reach is an error
+            targets.plan.dataset(folder.name)
     copies = {copy.name: copy for copy in targets.everything()}
     used = closure(copy.task for copy in copies.values())
     keyed = [
