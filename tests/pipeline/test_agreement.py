@@ -43,7 +43,7 @@ def pairs(own=0.01, stranger=0.1, seeds=(0, 1, 2), per_seed=0.0, scale="laptop")
         (pairs(stranger=0.12, seeds=[0]), pairs(per_seed=0.02), True, "using 25% of it"),
         (pairs(own=0.02), pairs(), False, "own_listener True"),
         (pairs(own=float("nan")), pairs(), False, "mean loss is nan"),
-        (pairs(stranger=0.101, seeds=[7]), pairs(), True, "different seeds"),
+        (pairs(stranger=0.101, seeds=[7]), pairs(), None, "other seeds"),
         (pairs(scale="smoke"), pairs(), None, "other settings (scale)"),
     ],
 )

@@ -58,10 +58,9 @@ def compare_tables(ours: pd.DataFrame, published: pd.DataFrame) -> Agreement:
     measures = [c for c in shared if c not in settings and published[c].dtype.kind == "f"]
     seeds = sorted(set(ours.seed) & set(published.seed))
 
-    if seeds:
-        ours, same_seeds = ours[ours.seed.isin(seeds)], published[published.seed.isin(seeds)]
-    else:
-        same_seeds = published
+    if not seeds:
+        return Agreement(None, "not compared: other seeds")
+    ours, same_seeds = ours[ours.seed.isin(seeds)], published[published.seed.isin(seeds)]
     found = ours[measures].groupby(_keys(ours, settings)).mean()
     expected = same_seeds[measures].groupby(_keys(same_seeds, settings)).mean()
     both = found.index.intersection(expected.index)
@@ -75,7 +74,7 @@ def compare_tables(ours: pd.DataFrame, published: pd.DataFrame) -> Agreement:
     allowed = by_size.clip(lower=SEED_RANGES * (by_seed.max() - by_seed.min())).loc[both]
     found, expected = found.loc[both], expected.loc[both]
     gap = (found - expected).abs().mask(found.isna() != expected.isna(), float("inf")).fillna(0)
-    which = f"seeds {', '.join(map(str, seeds))}" if seeds else "different seeds"
+    which = f"seeds {', '.join(map(str, seeds))}"
     extent = f"{len(both)} of {keys.nunique()} published settings, {which}"
     if not gap.to_numpy().any():
         return Agreement(True, f"identical means ({extent})")
