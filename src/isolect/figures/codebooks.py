@@ -8,16 +8,22 @@ from matplotlib.figure import Figure
 
 from isolect.channels.settings import RECIPES
 from isolect.figures.curves import STEP_LABEL, plot_by_channel, spread_note
-from isolect.figures.style import PALETTE, legend_below, letter, panels
+from isolect.figures.style import legend_below, letter, panels
 
 _MOST_LABELLED_AGENTS = 12
+# Paul Tol's muted scheme and a grey: ten agents need more colours than the channels do.
+_AGENT_COLOURS = (
+    *("#332288", "#88CCEE", "#CC6677", "#DDCC77", "#117733"),
+    *("#882255", "#44AA99", "#999933", "#AA4499", "#777777"),
+)
 
 
 def draw_embedding(table: pd.DataFrame) -> Figure:
-    table = table[table["seed"] == table["seed"].min()]
+    seed = table["seed"].iloc[0]
+    table = table[table["seed"] == seed]
     figure, ((plane, matrix),) = panels(1, 2, height=3.3, width_ratios=[1, 1.05])
     codes = table.dropna(subset="x")
-    looks = zip(cycle(PALETTE), cycle("o^s"))
+    looks = zip(cycle(_AGENT_COLOURS), cycle("o^s"))
     for (agent, own), (colour, marker) in zip(codes.groupby("agent"), looks, strict=False):
         points = {"s": 3, "alpha": 0.6, "linewidths": 0, "rasterized": True}
         plane.scatter(own["x"], own["y"], color=colour, marker=marker, **points)
@@ -29,7 +35,7 @@ def draw_embedding(table: pd.DataFrame) -> Figure:
         (plane.xaxis, plane.yaxis), ("First", "Second"), ("x_share", "y_share"), strict=True
     ):
         axis.set_label_text(f"{name} principal axis ({codes[share].iloc[0]:.0%} of the variance)")
-    plane.set_title("Codes, by agent")
+    plane.set_title(f"Codes, by agent (seed {seed})")
 
     pairs = table.dropna(subset="other").astype({"other": int})
     cosines = pairs.pivot(index="agent", columns="other", values="cosine")
@@ -45,7 +51,7 @@ def draw_embedding(table: pd.DataFrame) -> Figure:
         cbar_kws={"label": "Cosine with the closest code", "shrink": 0.85},
         ax=matrix,
     )
-    matrix.set(title="Similarity of codebooks", xlabel="Other agent", ylabel="Agent")
+    matrix.set(title=f"Similarity of codebooks (seed {seed})", xlabel="Other agent", ylabel="Agent")
     matrix.tick_params(length=0, labelrotation=0)
     letter([plane, matrix])
     return figure

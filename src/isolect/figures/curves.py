@@ -13,15 +13,23 @@ from isolect.figures.controls import BLIND
 from isolect.figures.style import INK, MUTED, channel_lines, legend_below, letter, panels, tick_at
 
 STEP_LABEL = "Training step"
+_MARKERS_PER_LINE = 5
 
 
-def plot_by_channel(ax: Axes, rows: pd.DataFrame, x: str, y: str, markers: int = 5) -> None:
+def plot_by_channel(
+    ax: Axes,
+    rows: pd.DataFrame,
+    x: str,
+    y: str,
+) -> None:
     """One line per channel: the mean over agents and seeds, in a band from least to most seed."""
     per_seed = rows.groupby(["channel", x, "seed"])[y].mean()
-    for index, (channel, line) in enumerate(channel_lines(rows["channel"]).items()):
+    lines = channel_lines(rows["channel"])
+    for index, (channel, line) in enumerate(lines.items()):
         summary = per_seed[channel].groupby(x).agg(["mean", "min", "max"])
-        spacing = max(1, len(summary) // markers)
-        ax.plot(summary["mean"], label=channel, markevery=(index % spacing, spacing), **line)
+        spacing = max(1, len(summary) // _MARKERS_PER_LINE)
+        staggered = (index * spacing // len(lines), spacing)
+        ax.plot(summary["mean"], label=channel, markevery=staggered, markersize=4.3, **line)
         band = {"color": line["color"], "alpha": 0.16, "linewidth": 0}
         ax.fill_between(summary.index, summary["min"], summary["max"], **band)
     ax.grid(axis="y")
@@ -44,20 +52,24 @@ def plot_by_tokens(ax: Axes, rows: pd.DataFrame, y: str, **line: Any) -> None:
 
 
 def draw_quantisation(curves: pd.DataFrame) -> Figure:
-    figure, (axes,) = panels(1, 3, height=2.7, subplot_kw={"yscale": "log"})
-    axes[1].sharey(axes[0])
+    figure, (over_time, (mean, total)) = panels(
+        2, 2, height=4.5, sharey="row", subplot_kw={"yscale": "log"}
+    )
     looks = [{"color": INK, "marker": "o"}, {"color": MUTED, "marker": "s", "linestyle": "--"}]
-    for ax, recipe, look in zip(axes, RECIPES, looks, strict=False):
+    for ax, recipe, look in zip(over_time, RECIPES, looks, strict=True):
         rows = curves[curves["recipe"] == recipe]
         plot_by_channel(ax, rows, "step", "quantisation_loss")
         ax.set(title=f"{recipe.capitalize()} recipe", xlabel=STEP_LABEL)
-        late = rows[settled(rows["step"])]
-        plot_by_tokens(axes[2], late, "quantisation_loss", label=recipe, **look)
-    axes[0].set_ylabel("Quantisation loss")
-    axes[2].set_title("Last quarter")
-    axes[2].legend()
-    letter(axes)
-    legend_below(figure, axes[0], spread_note(curves))
+        late = with_tokens(rows[settled(rows["step"])])
+        late["summed"] = late["quantisation_loss"] * late["tokens"]
+        plot_by_tokens(mean, late, "quantisation_loss", label=recipe, **look)
+        plot_by_tokens(total, late, "summed", **look)
+    over_time[0].set_ylabel("Quantisation loss")
+    mean.set(title="Last quarter, mean over tokens", ylabel="Quantisation loss")
+    total.set_title("Last quarter, sum over tokens")
+    mean.legend(loc="lower left")
+    letter(figure.axes)
+    legend_below(figure, over_time[0], spread_note(curves))
     return figure
 
 

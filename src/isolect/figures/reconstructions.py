@@ -27,7 +27,7 @@ def draw(table: pd.DataFrame) -> Figure:
         textwrap.fill(name, 11, max_lines=3, placeholder="…") for name in originals["class_name"]
     ]
     header = 0.1 + 0.11 * max(name.count("\n") + 1 for name in names)
-    height = header + cell * aspect * len(rows) + 2 * _GAP
+    height = header + cell * aspect * len(rows) + 3 * _GAP
     figure = canvas(height, width)
     figure.set_layout_engine("none")  # a hundred equal cells need no solver
 

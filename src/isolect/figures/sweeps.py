@@ -86,14 +86,16 @@ def _plot_sweep(boxes: Axes, controlled: Axes, pairs: pd.DataFrame, by: str, lin
             linewidth=0.7,
             ax=boxes,
         )
-    boxes.plot(seeds[by].map(places), seeds["stranger"], ".", color=INK, markersize=4, zorder=3)
+    paired = seeds.assign(place=seeds[by].map(places)).pivot(index="place", columns="seed")
+    boxes.plot(paired["stranger"], ".-", color=INK, markersize=4, linewidth=0.5, zorder=3)
     boxes.set_xticks(range(len(lines)), map(str, lines))
-    boxes.set(title="Strangers, magnified", xlim=(-0.6, len(lines) - 0.4))
+    boxes.set(title="Strangers (lines: seeds)", xlim=(-0.6, len(lines) - 0.4))
     boxes.grid(axis="y")
 
     losses, _ = replicates(pairs, [by])
     controls.plot_conditions(controlled, losses, by, lines)
     controls.mark_blind(controlled, losses)
+    controls.name_references(controlled, losses)
     controlled.set_title("With controls")
 
 

@@ -69,7 +69,8 @@ FIGURES = [
         partial(single_model_table, "fig10", "isolect.evaluation.traces:tabulate_usage"),
         "isolect.figures.usage:draw_evenness",
         "Fig. 10. How evenly the codebook is used",
-        "One model on all the data, over the last quarter of training, under each codebook recipe. "
+        "One model on all the data, over the last quarter of training, under each codebook recipe: "
+        "reference is that of the code that the paper credits, and robust restarts dead codes. "
         "Left, each code's share of a step's look-ups, most used first. Right, the variance of "
         "those shares. N tokens make N times as many look-ups, which alone evens the shares out, "
         "so the control counts equally many for every N.",
@@ -88,7 +89,8 @@ FIGURES = [
         "isolect.figures.curves:draw_quantisation",
         "Fig. 12. Quantisation loss during training",
         "The models of Fig. 10: the mean squared distance, per latent value, from a segment to "
-        "its code. (c) Its mean over the last quarter of training.",
+        "its code. (c) Where it settles, averaged over tokens as in Eq. 3, which the verdict "
+        "follows. (d) The same summed over tokens, as an implementation might report it.",
     ),
     Figure(
         "fig13",

@@ -59,7 +59,8 @@ FIGURES = [
         "Fig. 4. One message, two listeners",
         "The first agent describes validation samples. Its own listener and the second agent's "
         "receive the very same messages. The agents share a tenth of their training data. The "
-        "samples are the first of each class, under the first seed; each row gives its loss.",
+        "samples are the first of each class, under the first seed; each row gives its loss. "
+        "Pairs vary widely: Fig. 5 has the mean over all of them.",
     ),
     Figure(
         "fig5",
@@ -77,7 +78,7 @@ FIGURES = [
         "isolect.figures.sweeps:draw_tokens",
         "Fig. 6. Loss against the number of tokens",
         "At overlap 0.1. (a) Boxes span the quartiles of the speakers' losses with strangers, and "
-        f"dots are each seed's mean. (b) The same from zero. {_CONTROLS} (c) The own listener, "
+        f"lines join each seed's means. (b) The same from zero. {_CONTROLS} (c) The own listener, "
         "magnified.",
     ),
     Figure(
