@@ -18,8 +18,8 @@ from isolect.tables import write_table
 def message_log(run: Run, episodes: int) -> pd.DataFrame:
     """One row per car and step: its cell, what it did there, and its last message C h.
 
-    A message is given by its norm and its first two principal components. `crashed` says that the
-    step ended in a shared cell.
+    A message, less the mean message, is given by its norm and its first two principal components.
+    `crashed` says that the step ended in a shared cell.
     """
     net, settings = run.net.eval(), run.settings
     if settings.task not in LAYOUTS or settings.controller != "commnet" or settings.channel:
@@ -33,8 +33,8 @@ def message_log(run: Run, episodes: int) -> pd.DataFrame:
         for time, step in enumerate(rollout.steps)
     ]
     messages = np.concatenate(spoken) @ net.mix[-1, settings.hidden :].detach().double().numpy()
+    messages -= messages.mean(0)  # what all cars always say is only a bias to the listener
     variances, axes = np.linalg.eigh(np.cov(messages.T))
-    # Uncentred, so that the origin is silence.
     first, second = (messages @ axes[:, [-1, -2]]).T.astype(np.float32)
     time, episode, slot = np.nonzero(alive)
     columns = {

@@ -26,12 +26,12 @@ def draw(table: pd.DataFrame) -> Figure:
     for name, rows in [("gas", table[~table.braked]), ("brake", table[table.braked])]:
         look = {"s": 2, "lw": 0, "alpha": 0.5, "rasterized": True}
         components.scatter(rows.pc1, rows.pc2, color=DOINGS[name][0], label=name, **look)
-    components.legend(title="the sender", markerscale=3)
+    components.legend(title="the sender", markerscale=3, handletextpad=0)
     components.set_title(f"Messages ({table.explained.iloc[0]:.0%} of variance)")
     components.set(xlabel="first component", ylabel="second component")
 
     size = LAYOUTS[table.task.iloc[0]].size
-    maps = [(norms, "norm", "Mean message norm"), (brakes, "braked", "Share of steps braking")]
+    maps = [(norms, "norm", "Message norm"), (brakes, "braked", "Share of steps braking")]
     for ax, column, title in maps:
         means = table.groupby(["row", "column"])[column].mean().unstack().astype(float)
         image = ax.imshow(means.reindex(index=range(size), columns=range(size)), cmap="viridis")
@@ -76,7 +76,7 @@ def animate(output: Path, table: Path) -> None:
         for time in range(layout.horizon):
             now = cars[cars.time == time]
             doing = np.where(now.crashed, 2, now.braked)
-            rings = 40 + 500 * now.norm / log.norm.max()
+            rings = 70 + 900 * (now.norm / log.norm.max()) ** 2
             marks = [ax.scatter(now.column, now.row, rings, "none", edgecolors=INK, lw=0.5)]
             for index, (colour, marker) in enumerate(DOINGS.values()):
                 rows = now[doing == index]

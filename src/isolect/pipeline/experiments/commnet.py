@@ -149,8 +149,9 @@ FIGURES = [
         _messages_table,
         "isolect.figures.commnet_messages:draw",
         "What cars say",
-        "Messages on the medium junction: their first two principal components, and their mean "
-        "norm and the rate of braking in each cell. The GIF shows the first logged episode.",
+        "Messages on the medium junction, less the mean message: their first two principal "
+        "components, and in each cell their mean norm and the rate of braking. "
+        "The GIF shows the first logged episode.",
         per_dataset=False,
         default=False,
         extras=[(".gif", "isolect.figures.commnet_messages:animate")],
