@@ -1,5 +1,6 @@
 """A tiny project, built once; each slow test works in a copy of it."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -95,7 +96,9 @@ class Project:
         return Counter(words[1].removesuffix(":") for words in starts)
 
     def files(self, pattern):
-        return sorted(self.folder.glob(pattern))
+        # Unlike Path.glob, this passes over a folder that a running job has just removed.
+        names = glob.glob(pattern, root_dir=self.folder, recursive=True)  # noqa: PTH207
+        return sorted(self / name for name in names)
 
     def wait_for(self, process, pattern, count=1):
         while len(self.files(pattern)) < count:

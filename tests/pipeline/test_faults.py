@@ -35,6 +35,7 @@ def test_a_loss_that_turns_nan_leaves_no_checkpoint(empty):
 def test_the_same_command_finishes_after_each_kind_of_stop(empty, original):
     command = ["snakemake", "--cores", "1"]
     stops = [
+        ("results/records", 1, os.killpg, signal.SIGINT),
         ("results/datasets/*/*.safetensors", 1, os.killpg, signal.SIGKILL),
         ("results/models/**/agent*.safetensors", 1, os.kill, signal.SIGKILL),
         (POPULATIONS, 2, os.killpg, signal.SIGINT),

@@ -164,6 +164,9 @@ class Build:
     # Running
 
     def start(self) -> None:
+        logger.addFilter(lambda record: record.levelno >= self._log_level)
+        if self._workflow.local_exec and signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, self._interrupt)
         with _plainly():
             self._lock = lock_folder()
             prepare_folder()
@@ -174,7 +177,6 @@ class Build:
             self._names.pop(name, None)
         for marker in STATE.glob("out-of-date/*"):
             os.utime(marker)
-        logger.addFilter(lambda record: record.levelno >= self._log_level)
         if self._workflow.local_exec:
             self._start_locally()
 
@@ -192,8 +194,6 @@ class Build:
             self._log_level = logging.WARNING  # one line a job, in place of Snakemake's dozen
         self._progress = Progress(tasks, min(self._workflow.cores, usable_cores()))
         self._progress.start()
-        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, self._interrupt)
         if tasks:
             self._runner.preload(tasks)
 

@@ -45,13 +45,13 @@ def find_faults() -> tuple[int, list[Fault]]:
     for file, entry in manifest["artifacts"].items():
         target = file if file in manifest["names"] else manifest["jobs"][entry["job"]]["output"]
         expected[file] = entry["sha256"], target
-    if not MANIFEST.exists() and not expected:
-        raise IsolectError(
-            f"There is no {MANIFEST} here. Run this in a project's folder, after the workflow."
-        )
     for file, (sha, target) in tqdm(sorted(expected.items()), unit="file", delay=2, leave=False):
         if state := fault(Path(file), sha):
             faults.append(Fault(file, state, target))
+    if not MANIFEST.exists() and not faults:
+        raise IsolectError(
+            f"There is no {MANIFEST} here. Run this in a project's folder, after the workflow."
+        )
     return len(expected), faults
 
 
