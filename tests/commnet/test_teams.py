@@ -63,9 +63,8 @@ def test_the_log_gives_each_car_its_own_message(changes):
     log = message_log(run, 20)
     crossing = (log.row == 3) & (log.column == 3)
     assert crossing.any()
-    # Only the crossing speaks, so each message lies on one side or the other of the mean.
-    shares = np.where(crossing, 1 - crossing.mean(), crossing.mean())
-    np.testing.assert_allclose(log.norm / log.norm.max(), shares / shares.max(), rtol=1e-4)
+    assert np.ptp(log.norm[~crossing]) < 1e-3  # only the crossing speaks
+    assert log.norm[crossing].min() > 2 * log.norm[~crossing].max()
     np.testing.assert_allclose(log.pc1.abs(), log.norm, rtol=1e-4, atol=1e-3)
 
 

@@ -71,7 +71,7 @@ def _variants(plan: Plan, task: str) -> list[Variant]:
             v | {"training": t} for t in ("supervised", "reinforce") for v in (INDEPENDENT, COMMNET)
         ]
     if task == EASY:  # the code's cars see only their own cell; the paper's may have seen more
-        return [INDEPENDENT, DISCRETE, COMMNET, INDEPENDENT | SIGHTED, COMMNET | SIGHTED]
+        return [INDEPENDENT, COMMNET, INDEPENDENT | SIGHTED, COMMNET | SIGHTED]
     return [INDEPENDENT, COMMNET]
 
 
