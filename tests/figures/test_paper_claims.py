@@ -99,6 +99,14 @@ def test_a_hybrids_agents_are_not_blamed_for_half_a_message(make_pairs):
     assert outcome(rows["high_overlap_discrete_half_wins"]) == (0.5, "reproduced", "")
 
 
+def test_a_hybrid_whose_one_half_says_nothing_has_collapsed(make_pairs):
+    losses = {"hybrid_vae_vq16": [0.2]}
+    tables = [make_pairs(losses), make_pairs(losses, losses, own=0.2, part="continuous")]
+    assert agent_flags(pd.concat(tables, ignore_index=True)) == [
+        "collapsed: 3 of 3 agents (hybrid_vae_vq16)"
+    ]
+
+
 def test_evenness_that_comes_from_more_look_ups_is_flagged(make_records):
     usage = make_records(
         channel=["vq1", "vq2"] * 2,

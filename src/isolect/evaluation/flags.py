@@ -13,7 +13,8 @@ LEGEND = {
     "did not learn": f"an agent's own loss is at least {UNLEARNED_SHARE:.0%} of the blind guess's",
     "collapsed": (
         f"an agent uses one code or under {COLLAPSED_SHARE:.0%} of its codebook, or a wrong "
-        f"message raises its own listener's loss by under {DEAF_MARGIN - 1:.0%}"
+        f"message raises its own listener's loss by under {DEAF_MARGIN - 1:.0%} "
+        "(for a hybrid, with either half alone)"
     ),
     "shuffled control shows it too": (
         "with the wrong samples' messages, the difference has the same sign and at least "
@@ -31,16 +32,20 @@ _AGENT = ["channel", "overlap", "codebook_size", "seed", "speaker", "agent"]
 
 def agent_flags(table: pd.DataFrame) -> list[str]:
     """Count the agents that collapsed or did not learn, in a table of pairs or of traces."""
+    names = [column for column in _AGENT if column in table]
     if "speaker" in table:
-        table = whole_messages(table[table["speaker"] == table["listener"]])
-    agents = table.drop_duplicates([column for column in _AGENT if column in table])
-    own = agents["loss" if "speaker" in agents else "settled_loss"]
-    collapsed = pd.Series(False, agents.index)
-    if "shuffled_loss" in agents:
-        collapsed |= agents["shuffled_loss"] < DEAF_MARGIN * own
+        table = table[table["speaker"] == table["listener"]]
+        deaf = table.assign(deaf=table["shuffled_loss"] < DEAF_MARGIN * table["loss"])
+        # Half a message may be too little to learn from, but should still carry something.
+        in_any_part = deaf.groupby(names, as_index=False, dropna=False)["deaf"].any()
+        agents = whole_messages(table).merge(in_any_part, on=names)
+        own, collapsed = agents["loss"], agents["deaf"]
+    else:
+        agents = table.drop_duplicates(names)
+        own, collapsed = agents["settled_loss"], pd.Series(False, agents.index)
     if "codes_used" in agents:
         used = agents["codes_used"]
-        collapsed |= (used == 1) | (used < COLLAPSED_SHARE * agents["codebook_size"])
+        collapsed = collapsed | (used == 1) | (used < COLLAPSED_SHARE * agents["codebook_size"])
     faults = {
         "did not learn": own >= UNLEARNED_SHARE * agents["blind_loss"],
         "collapsed": collapsed,

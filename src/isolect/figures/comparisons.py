@@ -31,7 +31,7 @@ def draw_halves(pairs: pd.DataFrame) -> Figure:
             names["discrete"]: channel_line(discrete),
             "both": {**channel_line("ae"), "color": GREEN},
         }
-    return _draw_groups(pd.concat(tables, ignore_index=True), groups)
+    return draw_groups(pd.concat(tables, ignore_index=True), groups)
 
 
 def draw_networks(pairs: pd.DataFrame) -> Figure:
@@ -43,10 +43,11 @@ def draw_networks(pairs: pd.DataFrame) -> Figure:
         for network, rows in pairs.groupby("network")
     }
     rows = pairs.assign(group=pairs["network"].map(titles), condition=pairs["channel"])
-    return _draw_groups(rows, dict.fromkeys(titles.values(), channel_lines(pairs["channel"])))
+    return draw_groups(rows, dict.fromkeys(titles.values(), channel_lines(pairs["channel"])))
 
 
-def _draw_groups(pairs: pd.DataFrame, groups: Groups) -> Figure:
+def draw_groups(pairs: pd.DataFrame, groups: Groups) -> Figure:
+    """One panel for each value of the column `group`, one place for each `condition`."""
     losses, spread = replicates(pairs, ["group", "condition"])
     figure, (axes,) = panels(1, len(groups), height=3.1, sharey=True)
     for ax, (title, lines) in zip(axes, groups.items(), strict=True):
@@ -63,6 +64,7 @@ def _draw_groups(pairs: pd.DataFrame, groups: Groups) -> Figure:
         ax.set_xticks(range(len(lines)), labels)
         ax.set(title=title, xlabel="Message, and share understood", xlim=(-0.75, len(lines) - 0.5))
     axes[0].set_ylabel(controls.LOSS_LABEL)
-    letter(axes)
+    if len(axes) > 1:
+        letter(axes)
     controls.controls_legend(figure, spread, markers_only=True)
     return figure

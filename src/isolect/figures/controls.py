@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
+from matplotlib.transforms import ScaledTranslation
 
 from isolect.evaluation.losses import understood
 from isolect.figures.style import INK, MUTED
@@ -51,6 +52,13 @@ def plot_spread(ax: Axes, rows: pd.DataFrame, x: str, y: str, **line: Any) -> No
     ax.set(xlabel="", ylabel="")
 
 
+def _own_style(losses: pd.DataFrame, line: Mapping[str, Any]) -> dict[str, Any]:
+    """If the own listener does no better than a deaf one, its ring goes round the other marks."""
+    hidden = losses["own"].mean() > 0.95 * losses["shuffled"].mean()
+    ring = {"markersize": 8.5, "markerfacecolor": "none"} if hidden else {}
+    return {**OWN, "color": line["color"], **ring}
+
+
 def plot_controls(ax: Axes, losses: pd.DataFrame, x: str, **line: Any) -> None:
     """The stranger's loss against `x` in the style `line`, its shuffled control and own loss."""
     mean = losses.groupby(x)[["shuffled", "own"]].mean()
@@ -58,19 +66,20 @@ def plot_controls(ax: Axes, losses: pd.DataFrame, x: str, **line: Any) -> None:
     bold = {"marker": "", "linewidth": 2} if len(mean) > 1 else {"markersize": 8}
     plot_spread(ax, losses, x, "stranger", **line | bold)
     ax.plot(mean["shuffled"], zorder=4, **_SHUFFLED)
-    ax.plot(mean["own"], color=line["color"], **OWN)
+    ax.plot(mean["own"], **_own_style(mean, line))
 
 
 def plot_conditions(
     ax: Axes, losses: pd.DataFrame, by: str, lines: Mapping[Any, Mapping[str, Any]]
 ) -> None:
     """As `plot_controls`, for conditions on no scale: one place for each key of `lines`."""
+    beside = ax.transData + ScaledTranslation(0.09, 0, ax.figure.dpi_scale_trans)  # inches
     for place, (condition, line) in enumerate(lines.items()):
         rows = losses[losses[by] == condition]
         stranger = rows["stranger"]
         ax.errorbar(place, stranger.mean(), stranger.std(), linewidth=0.9, markersize=5, **line)
-        ax.plot(place + 0.24, rows["shuffled"].mean(), **_SHUFFLED)
-        ax.plot(place, rows["own"].mean(), color=line["color"], **OWN)
+        ax.plot(place, rows["shuffled"].mean(), transform=beside, **_SHUFFLED)
+        ax.plot(place, rows["own"].mean(), **_own_style(rows, line))
     ax.set_xticks(range(len(lines)), map(str, lines))
     ax.set_xlim(-0.6, len(lines) - 0.4)
 
@@ -82,6 +91,7 @@ def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
     ax.axhspan(blind, top, color="#f3f3f3", zorder=0, linewidth=0)
     ax.axhline(blind, **BLIND)
     ax.set_ylim(0, top)
+    ax.locator_params(axis="y", steps=[1, 2, 5, 10])
     if label:
         ax.annotate(
             "worse than no message",

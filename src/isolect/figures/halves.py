@@ -11,7 +11,8 @@ def draw_hybrid(pairs: pd.DataFrame) -> Figure:
     names = {"continuous": "vae half", "discrete": "discrete half", "both": "both halves"}
     lines = {
         "vae half": channel_line("vae"),
-        "discrete half": channel_line("vq32"),
+        # Bolder, since the next line lies on top of it if the vae half has collapsed.
+        "discrete half": {**channel_line("vq32"), "linewidth": 3, "markersize": 6},
         "both halves": {**channel_line("ae"), "color": GREEN},
     }
     return draw_series(pairs.assign(part=pairs["part"].map(names)), "part", lines, evenly=True)

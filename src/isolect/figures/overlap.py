@@ -10,13 +10,18 @@ from matplotlib.figure import Figure
 
 from isolect.evaluation.losses import replicates, whole_messages
 from isolect.figures import controls
+from isolect.figures.comparisons import draw_groups
 from isolect.figures.style import canvas, channel_lines, letter
 
 _PANELS_PER_ROW = 3
 
 
 def draw(pairs: pd.DataFrame) -> Figure:
-    return draw_series(whole_messages(pairs), "channel", channel_lines(pairs["channel"]))
+    pairs, lines = whole_messages(pairs), channel_lines(pairs["channel"])
+    if pairs["overlap"].nunique() > 1:
+        return draw_series(pairs, "channel", lines)
+    title = f"Overlap p = {pairs['overlap'].iloc[0]:g}"
+    return draw_groups(pairs.assign(group=title, condition=pairs["channel"]), {title: lines})
 
 
 def draw_series(
@@ -52,7 +57,7 @@ def draw_series(
         else:
             tick_overlaps(ax)
     letter(axes)
-    controls.controls_legend(figure, spread, markers_only=len(overlaps) == 1)
+    controls.controls_legend(figure, spread)
     return figure
 
 
@@ -68,7 +73,8 @@ def plot_magnified(
     columns = 3 if short else 2
     ax.set_ylim(low, high + 0.1 * math.ceil(len(lines) / columns) * (high - low))
     look = {"columnspacing": 0.9, "handlelength": 1.3, "handletextpad": 0.4, "borderaxespad": 0}
-    ax.legend(loc="upper center", ncols=columns, **look)
+    over_grid = {"frameon": True, "edgecolor": "none", "framealpha": 1}
+    ax.legend(loc="upper center", ncols=columns, **look, **over_grid)
 
 
 def tick_overlaps(ax: Axes) -> None:

@@ -67,10 +67,11 @@ FIGURES = [
         overlap_table,
         "isolect.figures.overlap:draw",
         "Fig. 5. Loss between strangers against the overlap of their data",
-        "(a) The paper's view: the mean over ordered pairs of different agents, on a magnified "
-        f"axis. The other panels start from zero. {_CONTROLS} “Understood” is how far the right "
-        "message takes a stranger from the wrong message's loss to the own listener's. Each "
-        "overlap has new initial weights, which all channels share, so their lines move together.",
+        "The mean over ordered pairs of different agents. Given several overlaps, (a) is the "
+        f"paper's magnified view and the rest start from zero. {_CONTROLS} “Understood” is how "
+        "far the right message takes a stranger from the wrong message's loss to the own "
+        "listener's. Each overlap has new initial weights, which all channels share, so their "
+        "lines move together.",
     ),
     Figure(
         "fig6",
