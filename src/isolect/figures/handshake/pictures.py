@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from isolect.figures.reconstructions import show_sample
-from isolect.figures.style import INK, MUTED, WIDTH, channel_colour, panels
+from isolect.figures.style import INK, MUTED, WIDTH, canvas, channel_colour
 
 _LABEL_INCHES = 1.05
 
@@ -17,10 +17,12 @@ def draw(table: pd.DataFrame) -> Figure:
     views = [np.reshape(values, shape) for values in table["values"]]
     cell = min(0.8, (WIDTH - _LABEL_INCHES) / shape[0])
     width = max(4, _LABEL_INCHES + cell * shape[0])
-    figure, axes = panels(len(views), shape[0], cell * len(views), width)
+    figure = canvas(cell * len(views), width)
     figure.set_layout_engine("none")
     left, right = _LABEL_INCHES / width, (_LABEL_INCHES + cell * shape[0] - 0.03) / width
-    figure.subplots_adjust(left, 0.01, right, 0.99, 0.05, 0.05)
+    margins = {"left": left, "right": right, "bottom": 0.01, "top": 0.99}
+    grid = figure.add_gridspec(len(views), shape[0], wspace=0.05, hspace=0.05, **margins)
+    axes = grid.subplots(squeeze=False)
     channel = table["channel"].iloc[0]
     for row, (name, loss) in enumerate(zip(table["view"], table["loss"], strict=True)):
         for ax, picture, original in zip(axes[row], views[row], views[0], strict=True):

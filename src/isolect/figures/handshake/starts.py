@@ -27,7 +27,7 @@ def draw(table: pd.DataFrame) -> Figure:
                 ax.bar(x, each.mean(), 0.19, color=colour, label=None if place else name)
                 ax.plot([x] * len(each), each, ".", color=INK, markersize=2)
                 text = f"{each.mean():#.2g}"
-                note(ax, text, (x, each.max()), (0, 3), ha="center", rotation=90, size=5.8)
+                note(ax, text, (x, each.max()), (0, 4), ha="center", rotation=90, size=5.8)
         ax.axhline(table["blind_loss"].mean(), label="blind guess", **BLIND)
         ax.set_xticks(range(len(channels)), channels)
         ax.set_title(title)

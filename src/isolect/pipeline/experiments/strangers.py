@@ -200,7 +200,7 @@ FIGURES = [
         f"{_DRAW}.rates:draw",
         "Rate and distortion after the handshake",
         f"{_SCOPE} (a) Bits as sent. (b) With an ideal code for each token or value, which ignores "
-        "how neighbours depend on each other. `ae` is rounded after training. The upright line is "
+        "how neighbours depend on each other. ae is rounded after training. The upright line is "
         "the sample itself, sent without loss. Handshake bits are not included.",
     ),
     Figure(
