@@ -42,6 +42,7 @@ def test_tables_become_verdicts_and_a_self_contained_page(make_pairs, tmp_path):
         "vq32_margin": "reproduced",
     }
     readable = (out / "claims.md").read_text(encoding="utf-8")
+    assert "\n2 reproduced, 0 not reproduced, 0 inconclusive.\n\n| Fig. |" in readable
     assert "| 32.1% | 25.0% | 25.0% to 25.0% | **reproduced** |" in readable
     assert r"\<b\>\$5 \| \$\\x \& \*é\*" in readable
 
