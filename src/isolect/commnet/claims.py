@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -65,6 +66,7 @@ def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
             paper=sign * (ours - alone),
             **shared,
         )
+        bound: dict[str, Any]
         if task == "levers":
             least = LEVER_TARGETS[training]
             statement, bound = f"{who} scores over {least:.0%}.", {"above": least}

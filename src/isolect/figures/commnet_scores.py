@@ -1,5 +1,7 @@
 """A CommNet task's learning curves, and its final scores beside the published ones."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -62,7 +64,8 @@ def _draw_curve(ax: Axes, rows: pd.DataFrame, dash: str) -> None:
 
 def _draw_final(ax: Axes, place: int, rows: pd.DataFrame) -> None:
     first, mean = rows.iloc[0], rows.score.mean()
-    style, text = look(first.variant), {"textcoords": "offset points", "size": 6, "va": "center"}
+    style = look(first.variant)
+    text: dict[str, Any] = {"textcoords": "offset points", "size": 6, "va": "center"}
     ax.plot([place - 0.06] * len(rows), rows.score, ls="", ms=4.5, alpha=0.8, **style)
     ax.annotate(
         percent(mean), (place - 0.06, mean), (-4, 0), ha="right", color=style["color"], **text

@@ -102,7 +102,7 @@ def picture_table(plan: Plan, dataset: str) -> Task:
 
 def handshake_table(plan: Plan, dataset: str) -> Task:
     shares = SHARES[:2] if plan.smoke else SHARES
-    variants = [{"source": "real"}, {"method": "ridge"}, {"method": "ridge", "reach": 1}]
+    variants: Trials = [{"source": "real"}, {"method": "ridge"}, {"method": "ridge", "reach": 1}]
     trials = [
         *_against_baselines(shares, shares[1::2]),
         *({**variant, "share": share} for variant in variants for share in shares),
