@@ -53,6 +53,14 @@ def test_a_setting_changed_and_changed_back(built, original):
     assert built.hashes() == original.hashes()
 
 
+def test_several_stale_results_are_replaced_in_one_run(built):
+    targets = [built.FIG5, "results/tables/pairs.parquet", "results/metrics.json"]
+    built.run("snakemake", *targets)
+    assert built.work("snakemake", *targets, "--config", "channels=[ae]")["publish"] == 3
+    for table in (TABLE, targets[1]):
+        assert set(read_table(built / table).channel) == {"ae"}
+
+
 def test_changed_code_redoes_only_what_follows_from_it(built):
     built.edit_code("figures/overlap.py")
     assert built.work("snakemake", built.FIG5) == {"draw": 1, "publish": 1}

@@ -154,7 +154,8 @@ class Build:
 
     def _newer_file(self, copies: Sequence[Copy]) -> str:
         """An input that makes Snakemake replace the copies, whatever their dates."""
-        marker = STATE / "out-of-date" / Path(copies[0].name).name
+        # A folder for each, since Snakemake lists a folder once and misses files added later.
+        marker = STATE / "stale" / Path(copies[0].name).name / "marker"
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.write_text(str(time.time_ns()))  # Snakemake overlooks a file with the same text
         newest = max(Path(c.name).stat().st_mtime for c in copies if Path(c.name).exists())
@@ -175,7 +176,7 @@ class Build:
         for name in self._stale:  # if this run fails, no figure of other settings is left for it
             Path(name).unlink(missing_ok=True)
             self._names.pop(name, None)
-        for marker in STATE.glob("out-of-date/*"):
+        for marker in STATE.glob("stale/*/marker"):
             os.utime(marker)
         if self._workflow.local_exec:
             self._start_locally()
