@@ -21,6 +21,7 @@ CIFAR = {"latent_dim": 256, "codebook_size": 1024}
 STEP_CASES = [  # title, image shape, scale, changes, rounds
     ("`laptop` MNIST, robust", (28, 28, 1), "laptop", {}, 7),
     ("`laptop` MNIST, reference", (28, 28, 1), "laptop", {"recipe": "reference"}, 7),
+    ("`laptop` MNIST, robust, float32", (28, 28, 1), "laptop", {"precision": "float32"}, 7),
     ("`paper` MNIST, reference", (28, 28, 1), "paper", {}, 3),
     ("`paper` MNIST, robust", (28, 28, 1), "paper", {"recipe": "robust"}, 3),
     ("`paper` CIFAR-10, reference", (32, 32, 3), "paper", CIFAR, 2),

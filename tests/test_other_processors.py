@@ -11,9 +11,9 @@ TESTS = Path(__file__).parent
 
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
-def test_search_and_training_work_without_avx512():
+def test_kernels_work_without_avx512():
     old = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
-    chosen = [TESTS / "channels/test_search.py", TESTS / "agents/test_pairs.py"]
-    probe = "from isolect.agents import tiled; assert not tiled.AVAILABLE"
+    chosen = [TESTS / "channels/test_search.py", TESTS / "agents/test_network.py"]
+    probe = "from isolect.agents import tiled; assert not tiled.HAS_BFLOAT16"
     for arguments in (["-c", probe], ["-m", "pytest", "-q", *chosen]):
         subprocess.run([sys.executable, *arguments], env=os.environ | old, check=True)

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -5,8 +7,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from isolect.agents import tiled
+from isolect.agents.building import build_agent
 from isolect.agents.layers import image_listener, image_speaker, perceptron
 from isolect.agents.network import Network
+from isolect.training.scales import settings_at
 
 
 class Rounded(torch.autograd.Function):
@@ -75,11 +79,11 @@ def assert_matches(kind, layers, shape, in_bfloat16, tolerance):
 
 
 @pytest.mark.parametrize("kind", ["speaker", "listener", "perceptron"])
-def test_float32_network_is_the_one_in_the_protocol(kind):
+def test_a_width_that_fills_no_tile_gives_the_network_of_the_protocol(kind):
     assert_matches(kind, *case(kind, 3, 2, 3, colours=3, hidden=10), False, 1e-5)
 
 
-@pytest.mark.skipif(not tiled.AVAILABLE, reason="needs AVX-512 BF16")
+@pytest.mark.parametrize(("in_bfloat16", "tolerance"), [(False, 0.005), (True, 0.02)])
 @pytest.mark.parametrize("kind", ["speaker", "listener", "perceptron"])
 @settings(max_examples=10)
 @given(
@@ -89,22 +93,33 @@ def test_float32_network_is_the_one_in_the_protocol(kind):
     colours=st.integers(1, 4),
     hidden=st.sampled_from([32, 64]),
 )
-def test_tile_kernels_match_rounded_torch_in_outputs_and_all_gradients(
-    kind, count, height, width, colours, hidden
+def test_tile_kernels_match_torch_in_outputs_and_all_gradients(
+    kind, in_bfloat16, tolerance, count, height, width, colours, hidden
 ):
+    if in_bfloat16 and not tiled.HAS_BFLOAT16:
+        pytest.skip("needs AVX-512 BF16")
     layers, shape = case(kind, count, height, width, colours, hidden)
     assert tiled.supports(layers, torch.zeros(1), torch.zeros(shape))
-    assert_matches(kind, layers, shape, True, 0.02)
+    assert_matches(kind, layers, shape, in_bfloat16, tolerance)
 
 
+@pytest.mark.parametrize("in_bfloat16", [False, True])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_value_that_is_not_a_number_reaches_the_output(sign):
+def test_a_value_that_is_not_a_number_reaches_the_output(sign, in_bfloat16):
     x = torch.zeros(2, 1, 1, 16)
     x[0] = torch.tensor(float("nan")).copysign(sign)
-    outputs = Network(perceptron(16, 32, 16), in_bfloat16=True)(x)
+    outputs = Network(perceptron(16, 32, 16), in_bfloat16)(x)
     assert outputs[0].isnan().all() and outputs[1].isfinite().all()
 
 
 def test_inputs_of_the_wrong_size_never_reach_the_kernels():
     with pytest.raises(RuntimeError, match="channels"):
         Network(perceptron(32, 32, 16), in_bfloat16=True)(torch.zeros(16, 1, 1, 16))
+
+
+def test_in_plain_torch_an_agent_has_second_derivatives():
+    agent = build_agent((4, 4), asdict(settings_at("smoke"))).in_plain_torch()
+    vectors = torch.randn(1, 1, 1, 64)
+    slope = torch.func.jacrev(agent.decode)(vectors).view(16, 64)
+    curvature = torch.func.hessian(lambda v: agent.decode(v).square().sum())(vectors)
+    torch.testing.assert_close(curvature.view(64, 64), 2 * slope.T @ slope)

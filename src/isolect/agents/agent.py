@@ -95,11 +95,11 @@ class Agent(nn.Module):
         height, width, _ = grid_shape(self.sample_shape)
         return 16 * max(1, _PIXELS_AT_ONCE // 16 // max(height * width, 16))
 
-    def in_float32(self) -> "Agent":
-        """Compute in float32 from now on: slower, but torch.func and second derivatives work."""
+    def in_plain_torch(self) -> "Agent":
+        """Use torch's float32 layers: slower, but torch.func and second derivatives work."""
         for module in self.modules():
             if isinstance(module, Network):
-                module.in_bfloat16 = False
+                module.in_bfloat16 = module.use_kernels = False
         return self
 
     def encode(self, unit: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from isolect.agents.layers import Layer, Layers
-from isolect.agents.tiled import run_tiled, supports
+from isolect.agents.tiled import HAS_BFLOAT16, run_tiled, supports
 
 
 class Network(nn.Module):
@@ -22,6 +22,7 @@ class Network(nn.Module):
         super().__init__()
         self.layers = layers
         self.in_bfloat16 = in_bfloat16  # multiply in bfloat16, summing in float32
+        self.use_kernels = True
         self._sizes = [size for layer in layers for size in (layer.weight_count, layer.bias_count)]
         self.flat = nn.Parameter(torch.empty(sum(self._sizes), dtype=torch.float32))
         for _, weight, bias in self._unpack(self.flat.detach()):
@@ -31,11 +32,12 @@ class Network(nn.Module):
                 bias.uniform_(-bound, bound)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if self.in_bfloat16 and supports(self.layers, self.flat, inputs):
-            return run_tiled(self.layers, self.flat, inputs)
-        if self.in_bfloat16 and self.training:
+        tiled = self.use_kernels and supports(self.layers, self.flat, inputs)
+        if self.in_bfloat16 and self.training and not (tiled and HAS_BFLOAT16):
             with torch.autocast(inputs.device.type, torch.bfloat16):
                 return self._run_in_torch(inputs).float()
+        if tiled:
+            return run_tiled(self.layers, self.flat, inputs, self.in_bfloat16 and HAS_BFLOAT16)
         return self._run_in_torch(inputs)
 
     def _run_in_torch(self, inputs: Tensor) -> Tensor:

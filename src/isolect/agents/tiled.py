@@ -1,4 +1,4 @@
-"""Run a list of layers on the bfloat16 tile kernels, as one autograd operation."""
+"""Run a list of layers on the tile kernels, as one autograd operation."""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,10 +9,10 @@ from torch import Tensor
 
 from isolect.agents.layers import Layer, Layers
 from isolect.kernels import convolutions, patches
-from isolect.kernels.tiles import SIDE, TILE
+from isolect.kernels.products import SIDE
 from isolect.kernels.vectors import cpu_has
 
-AVAILABLE = cpu_has("avx512bf16")
+HAS_BFLOAT16 = cpu_has("avx512bf16")
 
 
 def _on_patches(layers: Layers) -> Layers:
@@ -33,7 +33,7 @@ def _fills_tiles(layers: Layers) -> bool:
 
 def supports(layers: Layers, parameters: Tensor, inputs: Tensor) -> bool:
     """Whether the kernels can take this call. They check no bounds themselves."""
-    if not AVAILABLE or inputs.ndim != 4 or not inputs.numel():
+    if inputs.ndim != 4 or not inputs.numel():
         return False
     _, height, width, channels = inputs.shape
     side = 4 if layers[0].stride == 2 else 1
@@ -68,7 +68,8 @@ class Program(NamedTuple):
 
 
 @cache
-def _compile(layers: Layers, height: int, width: int) -> Program:
+def _compile(layers: Layers, height: int, width: int, value_bytes: int) -> Program:
+    tile_bytes = value_bytes * SIDE * SIDE
     if layers[0].stride == 2:
         height, width = height // 2, width // 2
     stages = np.zeros(len(layers), convolutions.STAGE)
@@ -79,7 +80,7 @@ def _compile(layers: Layers, height: int, width: int) -> Program:
         """Store tile offsets sorted by `group`; return where their ranges begin in `starts`."""
         order, begins = np.argsort(group, kind="stable"), len(starts)
         starts.extend(sum(map(len, links)) + np.searchsorted(group[order], np.arange(groups + 1)))
-        links.append(TILE * np.stack([left, right], axis=1)[order])
+        links.append(tile_bytes * np.stack([left, right], axis=1)[order])
         return begins
 
     parameter = packed = held = largest = 0
@@ -88,7 +89,7 @@ def _compile(layers: Layers, height: int, width: int) -> Program:
         tiles_in, tiles_out, taps = layer.inputs // SIDE, layer.outputs // SIDE, layer.kernel**2
         positions_in = height * width
         height, width = layer.output_side(height), layer.output_side(width)
-        input_bytes = positions_in * tiles_in * TILE
+        input_bytes = positions_in * tiles_in * tile_bytes
         # Weights are stored (inputs, taps, outputs) if transposed, else (taps, inputs, outputs).
         row_stride, tap_stride = (taps, 1) if layer.transposed else (1, layer.inputs)
         values = {
@@ -113,9 +114,9 @@ def _compile(layers: Layers, height: int, width: int) -> Program:
         for name, value in values.items():
             stage[name] = value
         parameter += layer.weight_count + layer.bias_count
-        packed += 2 * layer.weight_count
+        packed += value_bytes * layer.weight_count
         held += input_bytes
-        largest = max(largest, input_bytes, height * width * tiles_out * TILE)
+        largest = max(largest, input_bytes, height * width * tiles_out * tile_bytes)
     tables = stages, np.array(starts), np.concatenate(links).astype(np.int32)
     input_size = int(stages[0]["positions_in"] * stages[0]["tiles_in"]) * SIDE
     return Program(tables, input_size, (height, width, layer.outputs), packed, held, largest)
@@ -146,10 +147,20 @@ def _fold(rows: np.ndarray, bias: np.ndarray, height: int, width: int) -> np.nda
 
 class _Run(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, parameters: Tensor, layers: Layers, keep: bool) -> Tensor:
+    def forward(
+        ctx: Any,
+        inputs: Tensor,
+        parameters: Tensor,
+        layers: Layers,
+        storage: torch.dtype,
+        keep: bool,
+    ) -> Tensor:
         count, height, width, _ = inputs.shape
-        program, floats = _compile(layers, height, width), parameters.detach().numpy()
-        packed = _aligned(3, program.packed_bytes, dtype=torch.uint8)
+        program, floats = (
+            _compile(layers, height, width, storage.itemsize),
+            parameters.detach().numpy(),
+        )
+        packed = _aligned(3, program.packed_bytes // storage.itemsize, dtype=storage)
         convolutions.pack(program.tables[0], floats, packed)
         held = _aligned(count // SIDE if keep else 1, program.activation_bytes, dtype=torch.uint8)
         outputs = _aligned(count, *program.output_shape)
@@ -189,12 +200,14 @@ class _Run(torch.autograd.Function):
             to_parameters if for_parameters else None,
             None,
             None,
+            None,
         )
 
 
-def run_tiled(layers: Layers, parameters: Tensor, inputs: Tensor) -> Tensor:
+def run_tiled(layers: Layers, parameters: Tensor, inputs: Tensor, in_bfloat16: bool) -> Tensor:
     """Map float32 (n, height, width, channels) through the layers, if `supports` allows."""
     if spare := -len(inputs) % SIDE:
         padded = torch.cat([inputs, inputs.new_zeros(spare, *inputs.shape[1:])])
-        return run_tiled(layers, parameters, padded)[: len(inputs)]
-    return _Run.apply(inputs, parameters, layers, torch.is_grad_enabled())
+        return run_tiled(layers, parameters, padded, in_bfloat16)[: len(inputs)]
+    storage = torch.uint16 if in_bfloat16 else torch.float32  # NumPy has no bfloat16
+    return _Run.apply(inputs, parameters, layers, storage, torch.is_grad_enabled())

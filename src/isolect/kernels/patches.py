@@ -6,9 +6,8 @@ the first and last layer of an agent are 1 x 1 convolutions.
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
 
-from isolect.kernels.vectors import FLOAT, Emitter, vector_routine
+from isolect.kernels.vectors import FLOAT, Emitter, kernel, vector_routine
 
 _FOUR = ir.VectorType(FLOAT, 4)
 
@@ -18,7 +17,7 @@ def _copy_four(e: Emitter, source: ir.Value, target: ir.Value) -> None:
     e.write(e.read(_FOUR, source), target)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def unfold(images: np.ndarray, patches: np.ndarray) -> None:
     """(n, height, width * colours) -> (n, height / 2, width / 2, 4, 4 * colours)."""
     _, rows, columns, _, run = patches.shape
@@ -40,7 +39,7 @@ def unfold(images: np.ndarray, patches: np.ndarray) -> None:
                 target += 16 * run
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def fold(patches: np.ndarray, bias: np.ndarray, images: np.ndarray) -> None:
     """Add overlapping patches, and a bias per colour, into images: the adjoint of `unfold`."""
     _, rows, columns, _, run = patches.shape

@@ -6,10 +6,9 @@ Each SIMD lane holds one segment. Distances are sums of squared differences: the
 
 import numpy as np
 from llvmlite import ir
-from numba import njit
 from numba.core.cgutils import for_range
 
-from isolect.kernels.vectors import FLOAT, INT32, INT64, Emitter, cpu_has, vector_routine
+from isolect.kernels.vectors import FLOAT, INT32, INT64, Emitter, cpu_has, kernel, vector_routine
 
 # VECTORS x CODES running sums must fit the register file.
 LANES, VECTORS = (16, 4) if cpu_has("avx512f") else (8, 2)
@@ -69,7 +68,7 @@ def _search(
             _emit_search(e, group, codes, size, dim, found)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def assign(
     segments: np.ndarray,
     codebook: np.ndarray,

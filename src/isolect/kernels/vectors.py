@@ -1,15 +1,20 @@
 """Explicit SIMD for Numba, whose own vectoriser will not keep a block of sums in registers."""
 
+import hashlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 FLOAT, INT16, INT32, INT64 = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_FOLDER_HASH = hashlib.sha256(
+    b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:8]
 
 
 def cpu_has(feature: str) -> bool:
@@ -17,6 +22,15 @@ def cpu_has(feature: str) -> bool:
     chosen = vars(config)["CPU_FEATURES"]  # set by NUMBA_CPU_FEATURES
     features = get_host_cpu_features() if chosen is None else chosen
     return f"+{feature}" in features.split(",")
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile `function` without the GIL, and cache it on disk.
+
+    Numba's cache watches only the function's own file, so its name there covers this whole folder.
+    """
+    function.__qualname__ += _FOLDER_HASH
+    return njit(cache=True, nogil=True)(function)
 
 
 class Emitter(ir.IRBuilder):
@@ -54,22 +68,27 @@ class Emitter(ir.IRBuilder):
         return self.icmp_unsigned("!=", value, INT64(0))
 
 
-def _integers(context: Any, builder: Any, value: Any, kind: Any) -> list[ir.Value]:
+def _flatten(context: Any, builder: Any, value: Any, kind: Any) -> list[ir.Value]:
+    if isinstance(kind, types.Float):
+        return [value]
     if not isinstance(kind, types.Tuple | types.UniTuple):
         return [context.cast(builder, value, kind, types.int64)]
     parts = zip(cgutils.unpack_tuple(builder, value), kind.types, strict=True)
-    return [integer for part in parts for integer in _integers(context, builder, *part)]
+    return [number for part in parts for number in _flatten(context, builder, *part)]
 
 
 def vector_routine(emit: Callable[..., None]) -> Any:
-    """Make `emit(emitter, *integers)` callable from compiled code, with a (nested) tuple."""
+    """Make `emit(emitter, *numbers)` callable from compiled code, with a (nested) tuple.
+
+    Integers arrive as int64.
+    """
 
     @intrinsic
     def routine(typing_context: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            integers = _integers(context, builder, values[0], arguments)
+            numbers = _flatten(context, builder, values[0], arguments)
             emitter = Emitter(builder.block)
-            emit(emitter, *integers)
+            emit(emitter, *numbers)
             builder.position_at_end(emitter.block)
             return context.get_dummy_value()
 

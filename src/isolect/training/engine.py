@@ -31,7 +31,7 @@ def _precision(wanted: str, device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and tiled.AVAILABLE
+        native = device.type == "cpu" and tiled.HAS_BFLOAT16
     return "bfloat16" if native else "float32"
 
 
