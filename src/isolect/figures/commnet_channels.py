@@ -26,6 +26,7 @@ def draw_bits(table: pd.DataFrame) -> Figure:
         ax.plot(rows.bits, rows.score, ls="", ms=4.5, alpha=0.85, label=name, **look(str(variant)))
     score_axis(ax, table)
     ax.set_xscale("symlog", linthresh=2, linscale=0.3)
+    ax.set_xlim(-1, 2 * table.bits.max())
     tick_at(ax.xaxis, table.bits[table.controller != "discrete"])
     ax.set_xlabel("bits per message (a continuous value counts as 32)")
     ax.set_title(method(table))
