@@ -7,11 +7,10 @@ the width. LLVM asks the processor itself. A product here also adds in place, on
 from functools import partial
 
 from llvmlite import ir
-from numba import njit
 from numba.core import cgutils
 from numpy import ndarray
 
-from isolect.kernels.vectors import FLOAT, INT32, INT64, Emitter, cpu_has, vector_routine
+from isolect.kernels.vectors import FLOAT, INT32, INT64, Emitter, cpu_has, kernel, vector_routine
 
 # A tile's sums must all fit in vector registers.
 LANES, ROWS = (16, 8) if cpu_has("avx512f") else (8, 6)
@@ -56,7 +55,7 @@ _wide_tile = vector_routine(partial(_emit_tile, 2 * LANES))
 _narrow_tile = vector_routine(partial(_emit_tile, LANES))
 
 
-@njit(cache=True)
+@kernel
 def multiply(a: ndarray, b: ndarray, out: ndarray, add: bool) -> None:
     """out = a @ b, or out += a @ b. Only `a` may be transposed or strided."""
     fits = a.shape[1] == b.shape[0] and (a.shape[0], b.shape[1]) == out.shape
