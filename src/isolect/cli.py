@@ -167,8 +167,8 @@ def clean(delete: bool) -> None:
 @main.command()
 @click.argument("run", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1, required=True)
-@click.option("--to", type=FOLDER, default="results/published", show_default=True)
-def publish(run: Path, names: tuple[str, ...], to: Path) -> None:
+@click.option("--to", type=FOLDER, help="[default: results/published, or its paper/ by scale]")
+def publish(run: Path, names: tuple[str, ...], to: Path | None) -> None:
     """Keep tables and PNGs of the project RUN for git, with their history.
 
     \b

@@ -107,3 +107,13 @@ def test_class_names_stay_text_and_drawings_repeat(tmp_path, monkeypatch, shape)
         render(tmp_path / epoch / "figure.pdf", tmp_path / "table.parquet", draw)
     for name in ("figure.pdf", "figure.png"):
         assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "99999" / name).read_bytes()
+
+
+def test_a_run_that_left_agents_out_says_so_wherever_it_is_shown(make_pairs, tmp_path):
+    write_table(make_pairs(LOSSES, most_agents=3), tmp_path / "fig5_mnist.parquet")
+    gather(tmp_path, out := tmp_path / "out")
+    label = "subset: at most 3 agents, overlap 0.1"
+    assert (out / "claims.md").read_text(encoding="utf-8").count(label) == 2
+    page = Page(out / "report.html")
+    assert page.text.count(label) == 2 and "agents=3" in page.text
+    assert label in dict(page.tags)["img"]["alt"]  # the same line as the figure's footer

@@ -1,12 +1,13 @@
 """Comparing with published tables, and what may be published."""
 
 import itertools
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from isolect.errors import IsolectError
-from isolect.pipeline.agreement import compare_tables
+from isolect.pipeline.agreement import compare_tables, compare_with_published
 from isolect.pipeline.headline import headline
 from isolect.pipeline.manifest import MANIFEST
 from isolect.pipeline.published import publish
@@ -68,3 +69,20 @@ def test_pictures_that_may_show_people_are_not_published(dataset, tmp_path):
     with pytest.raises(IsolectError, match=f"holds pictures of {dataset}"):
         publish(tmp_path, [f"fig4_{dataset}"], tmp_path / "kept")
     assert not (tmp_path / "kept").exists()
+
+
+def test_each_scale_is_published_and_compared_apart(tmp_path, monkeypatch):
+    def build(scale):
+        name = "results/tables/fig5_mnist.parquet"
+        write_table(pairs(scale=scale), Path(name))
+        entry = {"sha256": sha256(name), "job": "a", "commit": None, "config": {"scale": scale}}
+        jobs = {"a": {"environment": {}, "inputs": []}}
+        write_json(MANIFEST, "manifest", {"names": {name: entry}, "jobs": jobs})
+
+    monkeypatch.chdir(tmp_path)
+    for scale, folder in [("laptop", "results/published"), ("paper", "results/published/paper")]:
+        build(scale)
+        assert publish(Path(), ["fig5_mnist"])[0] == Path(folder, "fig5_mnist.parquet")
+    for scale in ("laptop", "paper"):
+        build(scale)
+        assert dict(compare_with_published())["fig5_mnist"].text == "identical bytes"

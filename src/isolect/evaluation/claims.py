@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from scipy.special import stdtrit
 
-from isolect.evaluation.provenance import data_name, distinct
+from isolect.evaluation.provenance import data_name, distinct, subset
 
 REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE = "reproduced", "not reproduced", "inconclusive"
 CONFIDENCE = 0.95
@@ -87,4 +87,5 @@ def as_row(claim: Claim) -> dict[str, Any]:
         "recipe": distinct(claim.evidence, "recipe"),
         "seeds": distinct(claim.evidence, "seed"),
         "seed_count": len(claim.per_seed),
+        "subset": subset(claim.evidence),
     }

@@ -17,11 +17,20 @@ def data_name(table: pd.DataFrame) -> str:
     return f"{name} ({note})" if note else name
 
 
+def subset(table: pd.DataFrame) -> str:
+    """What a run was cut down to, if it left agents out: "at most 3 agents, overlap 0.1"."""
+    agents, overlaps = distinct(table, "most_agents"), distinct(table, "overlap")
+    if not agents:
+        return ""
+    return f"at most {agents} agents" + (f", overlap {overlaps}" if overlaps else "")
+
+
 def provenance(table: pd.DataFrame) -> str:
     """One line naming the data, scale, settings and seeds."""
     details = {
         "data": data_name(table),
         "scale": distinct(table, "scale"),
+        "subset": subset(table),
         "width": distinct(table, "width"),
         "steps": distinct(table, "steps"),
         "codebook recipe": distinct(table, "recipe"),

@@ -54,13 +54,15 @@ def write_report(
 
 
 def rebuild_command(target: str, table: pd.DataFrame) -> str:
-    """Name the scale and seeds too, since they may have been given on the command line."""
+    """Name the scale, seeds and agents too, since they may have been given on the command line."""
     settings = []
     if scale := distinct(table, "scale"):
         settings.append(f"scale={scale}")
     if "seed" in table:
         seeds = sorted(map(int, table["seed"].dropna().unique()))
         settings.append("seeds=" + json.dumps(seeds, separators=(",", ":")))
+    if agents := distinct(table, "most_agents"):
+        settings.append(f"agents={agents}")
     overrides = ["--config", *settings] if settings else []
     return shlex.join(["snakemake", "--cores", "4", target, *overrides])
 
@@ -104,6 +106,7 @@ def _in_words(claim: Mapping[Any, Any]) -> dict[str, Any]:
         if math.isfinite(claim[f"holds_{side}"])
     ]
     remarks = claim["flags"].split("; ") if claim["flags"] else []
+    remarks += [f"subset: {claim['subset']}"] if claim.get("subset") else []
     flags = [remark for remark in remarks if remark.startswith(tuple(LEGEND))]
     return {
         **claim,

@@ -9,7 +9,7 @@ import pandas as pd
 from isolect.errors import IsolectError
 from isolect.pipeline.manifest import read_manifest
 from isolect.pipeline.project import TEMPLATE
-from isolect.pipeline.published import PUBLISHED
+from isolect.pipeline.published import PUBLISHED, shelf
 from isolect.pipeline.records import fault
 from isolect.storage import read_json
 from isolect.tables import read_table
@@ -28,18 +28,18 @@ class Agreement:
 
 
 def compare_with_published() -> Iterator[tuple[str, Agreement]]:
-    """Each table in results/tables/ that has a published namesake."""
+    """Each table in results/tables/ that has a namesake among those published at its scale."""
     folder = PUBLISHED if PUBLISHED.is_dir() else TEMPLATE / PUBLISHED
     names = read_manifest()["names"]
     for ours in sorted(Path("results/tables").glob("*.parquet")):
-        theirs = folder / ours.name
+        config = names.get(ours.as_posix(), {}).get("config", {})
+        theirs = shelf(folder, config) / ours.name
         if not theirs.exists():
             continue
         history = read_json(theirs.with_suffix(".json"), "publication")
         published_hash = history["sha256"][theirs.name]
         if fault(theirs, published_hash):
             raise IsolectError(f"{theirs} is not as it was published. Restore it from git.")
-        config = names.get(ours.as_posix(), {}).get("config", {})
         if not fault(ours, published_hash):
             yield ours.stem, Agreement(True, "identical bytes")
         elif other := [n for n in _NOT_IN_TABLES if config.get(n) != history["settings"].get(n)]:

@@ -114,6 +114,7 @@ class Plan:
         """Train one agent per class, or the first `agents` of them."""
         partition = self.partition(dataset, overlap, seed)
         settings = asdict(self.settings(dataset, channel, **changes))
+        subset = {"most_agents": self.agents} if self.agents else {}
         return Task(
             rule="train",
             step="isolect.training.population:train_population",
@@ -127,7 +128,7 @@ class Plan:
                 "snapshots": overlap in (0.1, None),
             },
             code=self._channel_code(channel),
-            labels={**partition.labels, **settings},
+            labels={**partition.labels, **settings, **subset},
         )
 
     def pairs(self, population: Task) -> Task:

@@ -23,7 +23,12 @@ KEPT_SUFFIXES = (".parquet", ".png", ".gif", ".md")
 MAY_BE_SHOWN = {"mnist", "cifar10", "fsdd", "pendigits"}
 
 
-def publish(run: Path, stems: Iterable[str], destination: Path) -> list[Path]:
+def shelf(published: Path, config: Mapping[str, Any]) -> Path:
+    """Paper-scale results have a folder of their own, since they bear the same names."""
+    return published / "paper" if config.get("scale") == "paper" else published
+
+
+def publish(run: Path, stems: Iterable[str], destination: Path | None = None) -> list[Path]:
     """Add or replace the named results, such as fig5_mnist, and leave all others as they are."""
     manifest = read_manifest(run / MANIFEST)
     chosen = {stem: _files_of(stem, run, manifest["names"]) for stem in stems}
@@ -40,11 +45,12 @@ def publish(run: Path, stems: Iterable[str], destination: Path) -> list[Path]:
             "settings": config,
             "sha256": {Path(f).name: e["sha256"] for f, e in zip(files, entries, strict=True)},
         }
+        folder = destination or shelf(PUBLISHED, config)
         for file in files:
-            written.append(destination / Path(file).name)
+            written.append(folder / Path(file).name)
             with atomic_path(written[-1]) as temporary:
                 shutil.copyfile(run / file, temporary)
-        written.append(destination / f"{stem}.json")
+        written.append(folder / f"{stem}.json")
         write_json(written[-1], "publication", history)
     return written
 
