@@ -1,7 +1,6 @@
 """Measure isolect beside its baselines, on one thread: python benchmarks/run.py [SECTION ...]"""
 
 import resource
-import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -10,13 +9,13 @@ import click
 import numpy as np
 import plain
 import torch
+from measures import MIX, arithmetic, compare_losses, header, row, side_by_side
 
 import isolect
 from isolect.channels.registry import token_count
-from isolect.training.engine import form_cohorts
+from isolect.training.forming import form_groups
 from isolect.training.scales import settings_at
 
-MIX = ("ae", "vq1", "vq32")
 CIFAR = {"latent_dim": 256, "codebook_size": 1024}
 STEP_CASES = [  # title, image shape, scale, changes, rounds
     ("`laptop` MNIST, robust", (28, 28, 1), "laptop", {}, 7),
@@ -35,41 +34,6 @@ STEP_CASES = [  # title, image shape, scale, changes, rounds
 ]
 
 
-def side_by_side(functions, rounds):
-    """Median milliseconds per call. The functions take turns, so that drift affects all alike."""
-    times = [[] for _ in functions]
-    for _ in range(rounds):
-        for function, taken in zip(functions, times, strict=True):
-            function()  # compiles, and refills the caches
-            start, calls = time.process_time(), 0
-            while not calls or time.process_time() - start < 0.05:
-                function()
-                calls += 1
-            taken.append(1000 * (time.process_time() - start) / calls)
-    return [statistics.median(taken) for taken in times]
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def arithmetic(agent, batch_size):
-    """Floating-point operations in the convolutions of one step, counting padding."""
-    height, width = agent.sample_shape[:2]
-    products = 0
-    for layer in (*agent.speaker.layers, *agent.listener.layers):
-        before = height * width
-        height, width = layer.output_side(height), layer.output_side(width)
-        products += min(before, height * width) * layer.weight_count
-    return 2 * 3 * products * batch_size  # forward, and two products backward
-
-
 def steps():
     square = torch.randn(2048, 2048).bfloat16()
     peak = 2 * 2048**3 / side_by_side([lambda: square @ square], 3)[0] / 1e6
@@ -80,7 +44,7 @@ def steps():
         functions = []
         for channel in MIX:
             settings = settings_at(scale, channel=channel, steps=5000, **changes)
-            (cohort,) = form_cohorts(images, [range(len(images))], settings, seed=0, device="cpu")
+            (cohort,) = form_groups(images, [range(len(images))], settings, seed=0, device="cpu")
             cohort.start()
             functions += (
                 plain.training_step(images, settings, token_count(channel)),
@@ -146,26 +110,7 @@ def memory():
 
 
 def precision():
-    data = isolect.load_dataset("mnist")
-    header("Own-listener loss, seeds 0, 1, 2", "bfloat16", "float32")
-    for channel in MIX:
-        cells = []
-        for chosen in ("bfloat16", "float32"):
-            losses = []
-            for seed in range(3):
-                split = isolect.overlap_partition(data.labels, 0.1, 50, seed)
-                agents = isolect.train_isolated(
-                    data.samples,
-                    split.train[:3],
-                    channel,
-                    seed=seed,
-                    precision=chosen,
-                    progress=False,
-                )
-                pairs = isolect.cross_validate(agents, data.samples[split.validation])
-                losses.append(pairs.query("speaker == listener")["loss"].mean())
-            cells.append(", ".join(f"{loss:.4f}" for loss in losses))
-        row(f"`{channel}`", *cells)
+    compare_losses({name: {"precision": name, "device": "cpu"} for name in ("bfloat16", "float32")})
 
 
 SECTIONS = {section.__name__: section for section in (steps, quantizer, memory, precision)}

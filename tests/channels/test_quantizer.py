@@ -1,10 +1,15 @@
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from isolect import IsolectError, MultiTokenQuantizer
 from isolect.channels import quantizer as module
+
+
+@pytest.fixture(autouse=True, params=[True, False], ids=["kernels", "torch"])
+def on_both_paths(request, monkeypatch):
+    monkeypatch.setattr(MultiTokenQuantizer, "use_kernels", request.param)
 
 
 def with_codes(codes, tokens, recipe="robust", counts=1.0):
@@ -92,6 +97,7 @@ def test_the_output_may_be_changed_in_place():
     assert torch.equal(latents.grad, torch.full((4, 8), 3.0))
 
 
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     leading=st.lists(st.integers(0, 4), max_size=3),
     tokens=st.sampled_from([1, 2, 4]),

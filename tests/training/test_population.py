@@ -9,6 +9,7 @@ from isolect.data.split import partition_dataset
 from isolect.training import population
 from isolect.training.cohort import Cohort
 from isolect.training.scales import settings_at
+from isolect.training.stack import Stack
 from isolect.training.trace import load_traces
 
 
@@ -28,12 +29,15 @@ def job(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize(("together", "fail_at", "left"), [(False, 20, 4), (True, 8, 4)])
+@pytest.mark.parametrize(
+    ("kind", "options", "fail_at", "left"),
+    [(Cohort, {}, 20, 4), (Cohort, {"together": True}, 8, 4), (Stack, {"agents_at_once": 2}, 8, 4)],
+)
 def test_an_interrupted_job_resumes_to_the_same_bytes(
-    job, together, fail_at, left, tmp_path, monkeypatch
+    job, kind, options, fail_at, left, tmp_path, monkeypatch
 ):
-    expected = job(tmp_path / "whole", together)
-    train_step, taken = Cohort.train_step, []
+    expected = job(tmp_path / "whole", **options)
+    train_step, taken = kind.train_step, []
 
     def counted(cohort):
         if len(taken) == fail_at and not resumed:
@@ -41,25 +45,37 @@ def test_an_interrupted_job_resumes_to_the_same_bytes(
         taken.append(cohort)
         train_step(cohort)
 
-    monkeypatch.setattr(Cohort, "train_step", counted)
+    monkeypatch.setattr(kind, "train_step", counted)
     monkeypatch.setattr(population, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr("torch.get_num_threads", lambda: 1)
     resumed = False
     with pytest.raises(MemoryError):
-        job(tmp_path / "cut", together)
+        job(tmp_path / "cut", **options)
     resumed = True
-    assert job(tmp_path / "cut", together) == expected
+    assert job(tmp_path / "cut", **options) == expected
     assert len(taken) == fail_at + left
 
 
-def test_a_loss_that_turns_nan_leaves_no_checkpoint(job, tmp_path):
+def test_a_job_cut_short_in_a_stack_can_end_without_one(job, tmp_path, monkeypatch):
+    expected = job(tmp_path / "whole")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(population, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(Stack, "finish", lambda _: 1 / 0)
+        job(tmp_path / "cut", agents_at_once=2)
+    assert len(list(tmp_path.glob("cut/partial/*"))) == 1
+    assert job(tmp_path / "cut") == expected
+
+
+@pytest.mark.parametrize("agents_at_once", [1, 2])
+def test_a_loss_that_turns_nan_leaves_no_checkpoint(job, agents_at_once, tmp_path):
     with pytest.raises(IsolectError, match="no longer finite"):
-        job(tmp_path, learning_rate=1e30)
+        job(tmp_path, learning_rate=1e30, agents_at_once=agents_at_once)
     assert not list(tmp_path.rglob("*.*"))
 
 
-def test_traces_count_every_look_up_and_end_with_the_saved_codebook(job, tmp_path):
-    job(tmp_path, channel="vq4", steps=40)
+@pytest.mark.parametrize("agents_at_once", [1, 2])
+def test_traces_count_every_look_up_and_end_with_the_saved_codebook(job, agents_at_once, tmp_path):
+    job(tmp_path, channel="vq4", steps=40, agents_at_once=agents_at_once)
     trace, agent = load_traces(tmp_path)[1], isolect.load_population(tmp_path)[1]
     assert trace["step"].tolist() == [1, *range(2, 41, 2)]
     assert set(trace["counts"].sum(axis=1)) == {16 * 49 * 4}

@@ -8,9 +8,10 @@ from torch import nn
 
 import isolect
 from isolect import IsolectError
-from isolect.training.cohort import draw_pairings
-from isolect.training.engine import form_cohorts, train_cohorts
+from isolect.training.engine import train_groups
+from isolect.training.forming import form_groups
 from isolect.training.scales import settings_at
+from isolect.training.schedule import draw_pairings
 
 A, B, C = np.arange(0, 40), np.arange(40, 80), np.arange(80, 120)
 
@@ -83,9 +84,9 @@ def test_threads_change_nothing_and_global_state_is_left_alone(digits, channel, 
 
 def test_steps_are_adam_on_the_error_over_the_variance(digits):
     settings = settings_at("smoke", channel="ae", steps=3, batch_size=40, precision="float32")
-    cohorts = form_cohorts(digits[0], [A], settings, seed=0, device="cpu")
+    cohorts = form_groups(digits[0], [A], settings, seed=0, device="cpu")
     twin = copy.deepcopy(cohorts[0].agents[0])
-    train_cohorts(cohorts)
+    train_groups(cohorts)
 
     images, errors = torch.from_numpy(digits[0][A, ..., None]) / 255, []
     optimizer = torch.optim.Adam(twin.parameters(), lr=1e-3)
@@ -123,6 +124,10 @@ def test_cross_training_draws_every_pair_of_strangers_and_either_codebook():
     [
         ([A], {"stpes": 3}, "Unknown setting 'stpes'"),
         ([A], {"steps": 0}, "steps=0"),
+        ([A], {"agents_at_once": 0}, "agents_at_once=0"),
+        ([A], {"compile": "no"}, "compile='no'"),
+        ([A], {"device": "cuda:99"}, "device='cuda:99' cannot be used"),
+        ([A], {"device": "gpu"}, 'Pass "cpu"'),
         ([A], {"channel": "vq5"}, "does not split into 5"),
         ([A], {"learning_rate": 1e30}, "no longer finite.*Lower learning_rate"),
         ([A, []], {}, "non-empty array"),

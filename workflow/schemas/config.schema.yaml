@@ -30,6 +30,8 @@ $defs:
       learning_rate: {type: number, exclusiveMinimum: 0, description: a number above 0}
       precision: {enum: [auto, bfloat16, float32], description: one of those}
       common_init: {type: boolean, description: true or false}
+      agents_at_once: *count
+      compile: {type: boolean, description: true or false}
       latent_dim: *count
       codebook_size: *count
       commitment: *weight

@@ -17,6 +17,7 @@ from isolect.channels.continuous import Continuous
 from isolect.errors import IsolectError
 
 _PIXELS_AT_ONCE = 1 << 16  # keeps activations in cache, and memory bounded
+_PIXELS_TO_FILL_A_GPU = 1 << 20
 
 
 @contextmanager
@@ -93,13 +94,21 @@ class Agent(nn.Module):
     def batch_limit(self) -> int:
         """How many samples go through the networks at once."""
         height, width, _ = grid_shape(self.sample_shape)
-        return 16 * max(1, _PIXELS_AT_ONCE // 16 // max(height * width, 16))
+        pixels = _PIXELS_AT_ONCE if self.device.type == "cpu" else _PIXELS_TO_FILL_A_GPU
+        return 16 * max(1, pixels // 16 // max(height * width, 16))
 
     def in_plain_torch(self) -> "Agent":
         """Use torch's float32 layers: slower, but torch.func and second derivatives work."""
         for module in self.modules():
             if isinstance(module, Network):
-                module.in_bfloat16 = module.use_kernels = False
+                module.in_bfloat16 = False
+        return self.without_kernels()
+
+    def without_kernels(self) -> "Agent":
+        """Run on the CPU the code that any other device runs."""
+        for module in self.modules():
+            if isinstance(module, Network | Channel):
+                module.use_kernels = False
         return self
 
     def encode(self, unit: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from isolect.agents.grouped import run_grouped, run_in_stack, unpack
 from isolect.agents.layers import Layer, Layers
 from isolect.agents.tiled import HAS_BFLOAT16, run_tiled, supports
 
@@ -23,9 +23,10 @@ class Network(nn.Module):
         self.layers = layers
         self.in_bfloat16 = in_bfloat16  # multiply in bfloat16, summing in float32
         self.use_kernels = True
-        self._sizes = [size for layer in layers for size in (layer.weight_count, layer.bias_count)]
-        self.flat = nn.Parameter(torch.empty(sum(self._sizes), dtype=torch.float32))
-        for _, weight, bias in self._unpack(self.flat.detach()):
+        self.in_stack = False  # called under torch.vmap, with parameters for each agent
+        size = sum(layer.weight_count + layer.bias_count for layer in layers)
+        self.flat = nn.Parameter(torch.empty(size, dtype=torch.float32))
+        for _, weight, bias in self._views():
             bound = weight[0].numel() ** -0.5  # torch's default for convolutions
             weight.copy_(torch.empty(weight.shape).uniform_(-bound, bound))
             if bias is not None:
@@ -33,36 +34,19 @@ class Network(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         tiled = self.use_kernels and supports(self.layers, self.flat, inputs)
+        run = run_in_stack if self.in_stack else run_grouped
         if self.in_bfloat16 and self.training and not (tiled and HAS_BFLOAT16):
-            with torch.autocast(inputs.device.type, torch.bfloat16):
-                return self._run_in_torch(inputs).float()
+            return run(self.layers, self.flat[None].bfloat16(), inputs.bfloat16()).float()
         if tiled:
             return run_tiled(self.layers, self.flat, inputs, self.in_bfloat16 and HAS_BFLOAT16)
-        return self._run_in_torch(inputs)
+        return run(self.layers, self.flat[None], inputs)
 
-    def _run_in_torch(self, inputs: Tensor) -> Tensor:
-        earlier = values = inputs.permute(0, 3, 1, 2)  # channels-last in memory
-        for layer, weight, bias in self._unpack(self.flat):
-            convolve = functional.conv_transpose2d if layer.transposed else functional.conv2d
-            weight = weight.contiguous(memory_format=torch.channels_last)
-            outputs = convolve(values, weight, bias, layer.stride, layer.padding)
-            if layer.skip:
-                outputs += earlier
-            earlier, values = values, outputs.relu_() if layer.relu else outputs
-        return values.permute(0, 2, 3, 1)
-
-    def _unpack(self, flat: Tensor) -> Iterator[tuple[Layer, Tensor, Tensor | None]]:
-        pieces = flat.split(self._sizes)
-        for layer, weight, bias in zip(self.layers, pieces[::2], pieces[1::2], strict=True):
-            taps = layer.kernel, layer.kernel
-            if layer.transposed:
-                weight = weight.view(layer.inputs, *taps, layer.outputs).permute(0, 3, 1, 2)
-            else:
-                weight = weight.view(*taps, layer.inputs, layer.outputs).permute(3, 2, 0, 1)
-            yield layer, weight, bias if layer.bias else None
+    def _views(self) -> Iterator[tuple[Layer, Tensor, Tensor | None]]:
+        for layer, weight, bias in unpack(self.layers, self.flat.detach()[None]):
+            yield layer, weight[0], None if bias is None else bias[0]
 
     def _named_views(self, prefix: str) -> Iterator[tuple[str, Tensor]]:
-        for layer, weight, bias in self._unpack(self.flat.detach()):
+        for layer, weight, bias in self._views():
             yield f"{prefix}{layer.name}.weight", weight
             if bias is not None:
                 yield f"{prefix}{layer.name}.bias", bias

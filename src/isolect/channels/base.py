@@ -19,6 +19,18 @@ class Channel(nn.Module):
     generator: torch.Generator | None = None
     # True promises that `forward` draws from `generator` alone, so agents may train in threads.
     thread_safe = False
+    # True promises that `forward` and `statistics` work under torch.vmap, with all state in
+    # parameters and buffers, and all draws like torch.randn(shape, generator=self.generator).
+    stackable = False
+    # False asks for torch's own operations, where a channel has faster ones for the CPU.
+    use_kernels = True
+
+    def __init_subclass__(cls) -> None:
+        """A subclass with a `forward` of its own must make those promises itself."""
+        super().__init_subclass__()
+        if "forward" in vars(cls):
+            cls.thread_safe = vars(cls).get("thread_safe", False)
+            cls.stackable = vars(cls).get("stackable", False)
 
     def __init__(self, dim: int, input_dim: int | None = None) -> None:
         super().__init__()

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from isolect.channels.base import Channel, Transmission
 from isolect.channels.registry import token_count
-from isolect.channels.search import Assignment, nearest_codes
+from isolect.channels.search import Assignment, count_codes, nearest_codes, nearest_codes_in_torch
 from isolect.channels.settings import ChannelSettings, check_quantizer
 from isolect.errors import IsolectError
 
@@ -51,7 +51,7 @@ class MultiTokenQuantizer(Channel):
     restarts them, and updates once per token, in order.
     """
 
-    thread_safe = True
+    thread_safe = stackable = True
     codebook: Tensor  # (codebook_size, dim // tokens)
     counts: Tensor  # moving average of the look-ups per code
     sums: Tensor  # moving average of the sum of each code's segments
@@ -94,13 +94,18 @@ class MultiTokenQuantizer(Channel):
         segments = exact.detach().reshape(-1, self.codebook.shape[1])
         learning = self.training and len(segments) > 0
         if not learning:
-            indices, quantized = nearest_codes(segments, self.codebook)[:2]
+            indices, quantized = self._search(segments)[:2]
         elif self.recipe == "robust":
             indices, quantized = self._learn_at_once(segments)
         else:
             indices, quantized = self._learn_token_by_token(segments)
-        # In a list, autograd does not take the codes for an input that is being returned.
-        quantized, error = _StraightThrough.apply(exact, [quantized.view(exact.shape).detach()])
+        quantized = quantized.view(exact.shape).detach()
+        if self._on_kernels:
+            # In a list, autograd does not take the codes for an input that is being returned.
+            quantized, error = _StraightThrough.apply(exact, [quantized])
+        else:
+            error = (exact - quantized).square().sum() / max(exact.numel(), 1)
+            quantized = quantized + (exact - exact.detach())
         indices = indices.view(*latents.shape[:-1], self.tokens)
         if learning:
             self._latest = indices, error.detach()
@@ -121,11 +126,11 @@ class MultiTokenQuantizer(Channel):
         indices, error = self._latest
         rows, size = indices.view(-1, self.tokens), len(self.codebook)
         # One token of each vector, in turn, makes as many look-ups for every N.
-        turns = torch.arange(len(rows), device=rows.device)
+        turns = torch.arange(len(rows), device=rows.device) % self.tokens
         return {
             "quantisation_loss": error,
-            "counts": rows.flatten().bincount(minlength=size).int(),
-            "counts_equal": rows[turns, turns % self.tokens].bincount(minlength=size).int(),
+            "counts": count_codes(rows.flatten(), size),
+            "counts_equal": count_codes(rows.gather(1, turns[:, None])[:, 0], size),
             "codebook": self.codebook.clone(),
         }
 
@@ -133,44 +138,51 @@ class MultiTokenQuantizer(Channel):
         size = len(self.codebook)
         return f"dim={self.dim}, tokens={self.tokens}, codebook_size={size}, recipe={self.recipe}"
 
+    @property
+    def _on_kernels(self) -> bool:
+        """Off the CPU's kernels, no line may read a tensor's value: the host would have to wait."""
+        return self.use_kernels and self.codebook.is_cpu
+
+    def _search(self, segments: Tensor) -> Assignment:
+        search = nearest_codes if self._on_kernels else nearest_codes_in_torch
+        return search(segments, self.codebook)
+
     def _learn_at_once(self, segments: Tensor) -> tuple[Tensor, Tensor]:
-        size = len(self.codebook)
-        if not self.updates:
-            self._restart(torch.ones_like(self.idle, dtype=torch.bool), segments)
-        found = nearest_codes(segments, self.codebook)
+        size, count = len(self.codebook), len(segments)
+        drawn = torch.randint(count, (size,), generator=self.generator, device=segments.device)
+        self._restart((self.updates == 0).expand(size), segments, drawn)
+        found = self._search(segments)
         self._update(found)
         self.idle.add_(1).mul_(found.counts == 0)
-        self._restart(self.idle >= PATIENCE * -(-size // len(segments)), segments)
+        self._restart(self.idle >= PATIENCE * -(-size // count), segments, drawn)
         return found.indices, found.quantized
 
     def _learn_token_by_token(self, segments: Tensor) -> tuple[Tensor, Tensor]:
         results = []
         for token in segments.unflatten(0, (-1, self.tokens)).unbind(1):
-            results.append(nearest_codes(token, self.codebook))
+            results.append(self._search(token))
             self._update(results[-1])
         indices = torch.stack([found.indices for found in results], dim=1)
         return indices, torch.stack([found.quantized for found in results], dim=1)
 
     def _update(self, found: Assignment) -> None:
-        counts = self.counts.lerp_(found.counts.float(), 1 - self.decay)
+        counts = self.counts.lerp(found.counts.float(), 1 - self.decay)
         total = counts.sum()
-        counts.add_(EPSILON).mul_(total / (total + len(counts) * EPSILON))
-        self.sums.lerp_(found.sums, 1 - self.decay)
+        self.counts.copy_((counts + EPSILON) * (total / (total + len(counts) * EPSILON)))
         # An unused code's sum decays into denormals, which some processors handle slowly.
-        self.sums.copy_(functional.hardshrink(self.sums, 1e-30))
-        torch.div(self.sums, counts.unsqueeze(1), out=self.codebook)
+        self.sums.copy_(functional.hardshrink(self.sums.lerp(found.sums, 1 - self.decay), 1e-30))
+        self.codebook.copy_(self.sums / self.counts.unsqueeze(1))
         self.updates.add_(1)
 
-    def _restart(self, dead: Tensor, segments: Tensor) -> None:
-        """Move each dead code onto a random segment, with the weight of one look-up."""
-        codes = dead.nonzero().squeeze(1)
-        if len(codes):
-            drawn = torch.empty_like(codes).random_(len(segments), generator=self.generator)
-            fresh = segments.index_select(0, drawn)
-            self.codebook.index_copy_(0, codes, fresh)
-            self.sums.index_copy_(0, codes, fresh * (1 - self.decay))
-            self.counts.index_fill_(0, codes, 1 - self.decay)
-            self.idle.index_fill_(0, codes, 0)
+    def _restart(self, dead: Tensor, segments: Tensor, drawn: Tensor) -> None:
+        """Move the nth dead code onto segment `drawn[n]`, with the weight of one look-up."""
+        if self._on_kernels and not dead.any():
+            return
+        fresh = segments.index_select(0, drawn[dead.cumsum(0) - 1])
+        self.codebook.copy_(fresh.where(dead[:, None], self.codebook))
+        self.sums.copy_((fresh * (1 - self.decay)).where(dead[:, None], self.sums))
+        self.counts.masked_fill_(dead, 1 - self.decay)
+        self.idle.masked_fill_(dead, 0)
 
 
 def build(settings: ChannelSettings) -> Channel:

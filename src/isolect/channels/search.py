@@ -7,7 +7,7 @@ from torch import Tensor
 
 from isolect.kernels.search import assign
 
-_DISTANCES_AT_ONCE = 1 << 25  # 128 MB
+_DISTANCES_AT_ONCE = 1 << 24  # 64 MB: one token of the paper's largest batch and codebook
 
 
 class Assignment(NamedTuple):
@@ -32,14 +32,20 @@ def nearest_codes(segments: Tensor, codebook: Tensor) -> Assignment:
 
 
 def nearest_codes_in_torch(segments: Tensor, codebook: Tensor) -> Assignment:
-    """The same search for devices that have no compiled kernel, in pieces of bounded size."""
+    """The same search in fixed shapes, for any device, `torch.vmap` and `torch.compile`."""
     centre = segments.mean(dim=0)  # small coordinates keep |c|² - 2x·c accurate
     codes = codebook - centre
-    norms = codes.square().sum(dim=1)
+    norms, slopes = codes.square().sum(dim=1), -2 * codes.T
     with torch.autocast(segments.device.type, enabled=False):
         pieces = segments.split(max(1, _DISTANCES_AT_ONCE // len(codebook)))
-        nearest = [torch.addmm(norms, p - centre, codes.T, alpha=-2).argmin(dim=1) for p in pieces]
-    indices = torch.cat(nearest)
-    counts = indices.new_zeros(len(codebook)).index_add_(0, indices, torch.ones_like(indices))
-    sums = torch.zeros_like(codebook).index_add_(0, indices, segments)
-    return Assignment(indices, codebook[indices], counts, sums)
+        indices = torch.cat([((p - centre) @ slopes).add_(norms).argmin(dim=1) for p in pieces])
+    places = indices[:, None].expand(segments.shape)
+    sums = torch.zeros_like(codebook).scatter_add(0, places, segments)
+    quantized = codebook.gather(0, places)
+    return Assignment(indices, quantized, count_codes(indices, len(codebook)), sums)
+
+
+def count_codes(indices: Tensor, size: int) -> Tensor:
+    """`bincount`, without waiting for the device to report the largest index."""
+    ones = torch.ones_like(indices, dtype=torch.int32)
+    return ones.new_zeros(size).scatter_add(0, indices, ones)

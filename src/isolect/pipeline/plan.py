@@ -9,7 +9,7 @@ from isolect.channels.registry import channel_modules, register_channel
 from isolect.data.registry import Source, own_source, source
 from isolect.pipeline.tasks import Task
 from isolect.training.scales import settings_at
-from isolect.training.settings import TrainingSettings
+from isolect.training.settings import ROUNDING_ONLY, TrainingSettings
 
 T = TypeVar("T")
 
@@ -114,6 +114,7 @@ class Plan:
         """Train one agent per class, or the first `agents` of them."""
         partition = self.partition(dataset, overlap, seed)
         settings = asdict(self.settings(dataset, channel, **changes))
+        shown = {name: value for name, value in settings.items() if name not in ROUNDING_ONLY}
         subset = {"most_agents": self.agents} if self.agents else {}
         return Task(
             rule="train",
@@ -128,7 +129,7 @@ class Plan:
                 "snapshots": overlap in (0.1, None),
             },
             code=self._channel_code(channel),
-            labels={**partition.labels, **settings, **subset},
+            labels={**partition.labels, **shown, **subset},
         )
 
     def pairs(self, population: Task) -> Task:

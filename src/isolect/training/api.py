@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from isolect.agents.agent import Agent
-from isolect.training.engine import form_cohorts, train_cohorts
+from isolect.agents.devices import Device
+from isolect.training.engine import train_groups
+from isolect.training.forming import form_groups
 from isolect.training.scales import settings_at
 
 
@@ -17,7 +17,7 @@ def train_isolated(
     scale: str = "laptop",
     *,
     seed: int = 0,
-    device: str | torch.device | None = None,
+    device: Device = None,
     progress: bool = True,
     **settings: Any,
 ) -> list[Agent]:
@@ -28,9 +28,9 @@ def train_isolated(
     `steps=1000`. Training takes a GPU if there is one; the agents come back on the CPU.
     """
     chosen = settings_at(scale, channel=channel, **settings)
-    cohorts = form_cohorts(images, train, chosen, seed, device=device)
-    train_cohorts(cohorts, progress=progress)
-    return [cohort.agents[0] for cohort in cohorts]
+    groups = form_groups(images, train, chosen, seed, device=device)
+    train_groups(groups, progress=progress)
+    return [agent for group in groups for agent in group.agents]
 
 
 def train_together(
@@ -40,7 +40,7 @@ def train_together(
     scale: str = "laptop",
     *,
     seed: int = 0,
-    device: str | torch.device | None = None,
+    device: Device = None,
     progress: bool = True,
     **settings: Any,
 ) -> list[Agent]:
@@ -50,6 +50,6 @@ def train_together(
     """
     chosen = settings_at(scale, channel=channel, **settings)
     everything = [range(len(images))] * agents
-    cohorts = form_cohorts(images, everything, chosen, seed, together=True, device=device)
-    train_cohorts(cohorts, progress=progress)
-    return cohorts[0].agents
+    groups = form_groups(images, everything, chosen, seed, together=True, device=device)
+    train_groups(groups, progress=progress)
+    return groups[0].agents

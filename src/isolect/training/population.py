@@ -10,8 +10,9 @@ from isolect.agents.index import member_file, write_index
 from isolect.data.experiment import load_experiment
 from isolect.errors import IsolectError
 from isolect.storage import atomic_path, read_arrays, write_arrays
-from isolect.training.cohort import Cohort
-from isolect.training.engine import form_cohorts, train_cohorts
+from isolect.training.engine import train_groups
+from isolect.training.forming import form_groups
+from isolect.training.group import Group
 from isolect.training.settings import TrainingSettings
 
 SECONDS_BETWEEN_SAVES = 60.0
@@ -41,7 +42,7 @@ def train_population(
     forced after it has finished trains anew.
     """
     samples, split = load_experiment(dataset, partition)
-    cohorts = form_cohorts(
+    groups = form_groups(
         samples,
         split.train[:agents],
         TrainingSettings(**settings),
@@ -51,35 +52,37 @@ def train_population(
         snapshots=snapshots,
     )
     staging = output.parent / "partial"
-    number = {agent: n for n, agent in enumerate(a for cohort in cohorts for a in cohort.agents)}
-    saved_at: dict[Cohort, float] = {}
+    number = {agent: n for n, agent in enumerate(a for group in groups for a in group.agents)}
+    saved_at: dict[Group, float] = {}
 
-    def files(cohort: Cohort) -> list[tuple[Path, str]]:
+    def files(group: Group) -> list[tuple[Path, str]]:
         kinds = "agent", "trace"
-        return [(member_file(staging, k, number[a]), k) for a in cohort.agents for k in kinds]
+        return [(member_file(staging, k, number[a]), k) for a in group.agents for k in kinds]
 
-    def state_file(cohort: Cohort) -> Path:
-        return member_file(staging, "state", number[cohort.agents[0]])
+    def state_file(group: Group) -> Path:
+        # A job may go on without the GPU that it began on, and then has other groups.
+        kind = f"{type(group).__name__.lower()}_of{len(group.agents)}_from"
+        return member_file(staging, kind, number[group.agents[0]])
 
-    def resume(cohort: Cohort) -> None:
-        saved_at[cohort] = time.monotonic()
-        if _is_whole(state_file(cohort), "training state"):
-            cohort.resume(state_file(cohort))
+    def resume(group: Group) -> None:
+        saved_at[group] = time.monotonic()
+        if _is_whole(state_file(group), "training state"):
+            group.resume(state_file(group))
 
-    def save_now_and_then(cohort: Cohort) -> None:
-        if time.monotonic() - saved_at[cohort] >= SECONDS_BETWEEN_SAVES:
-            cohort.save(state_file(cohort))
-            saved_at[cohort] = time.monotonic()
+    def save_now_and_then(group: Group) -> None:
+        if time.monotonic() - saved_at[group] >= SECONDS_BETWEEN_SAVES:
+            group.save(state_file(group))
+            saved_at[group] = time.monotonic()
 
-    def save_members(cohort: Cohort) -> None:
-        for agent, trace in zip(cohort.agents, cohort.traces, strict=True):
+    def save_members(group: Group) -> None:
+        for agent, trace in zip(group.agents, group.traces, strict=True):
             write_arrays(member_file(staging, "trace", number[agent]), "trace", trace, {})
             save_agent(agent, member_file(staging, "agent", number[agent]))
 
-    unfinished = [c for c in cohorts if not all(_is_whole(*file) for file in files(c))]
-    train_cohorts(unfinished, on_start=resume, on_record=save_now_and_then, on_finish=save_members)
-    for cohort in cohorts:
-        for file, _ in files(cohort):
+    unfinished = [g for g in groups if not all(_is_whole(*file) for file in files(g))]
+    train_groups(unfinished, on_start=resume, on_record=save_now_and_then, on_finish=save_members)
+    for group in groups:
+        for file, _ in files(group):
             # Copied, not moved: until the index exists, partial/ must hold all finished work.
             with atomic_path(output.parent / file.name) as temporary:
                 shutil.copyfile(file, temporary)

@@ -9,7 +9,13 @@ from isolect.training.settings import TrainingSettings
 SCALES: dict[str, dict[str, Any]] = {
     "smoke": {"width": 32, "batch_size": 16, "steps": 12},
     "laptop": {"width": 32, "batch_size": 32, "steps": 300},
-    "paper": {"width": 128, "batch_size": 256, "steps": 2000, "recipe": "reference"},
+    "paper": {
+        "width": 128,
+        "batch_size": 256,
+        "steps": 2000,
+        "recipe": "reference",
+        "compile": True,
+    },
 }
 
 

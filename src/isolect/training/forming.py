@@ -1,0 +1,119 @@
+"""Form a population: its untrained agents, their seeds, and the groups in which they train."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from isolect.agents import tiled
+from isolect.agents.building import build_agent
+from isolect.agents.devices import Device, chosen_device
+from isolect.agents.samples import as_samples
+from isolect.errors import IsolectError
+from isolect.training.cohort import Cohort
+from isolect.training.group import Group
+from isolect.training.memory import agents_that_fit, naming_the_cure
+from isolect.training.settings import TrainingSettings
+from isolect.training.stack import Stack
+
+TEST_SAMPLES = 256  # scored at each record of Algorithm 2
+
+
+def _precision(wanted: str, device: torch.device) -> str:
+    if wanted != "auto":
+        return wanted
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and tiled.HAS_BFLOAT16
+    return "bfloat16" if native else "float32"
+
+
+def _seed(*parts: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7])
+
+
+def _checked_rows(rows: Any, count: int) -> np.ndarray:
+    rows = np.asarray(rows)
+    if rows.ndim != 1 or not len(rows) or rows.dtype.kind not in "iu":
+        raise IsolectError(
+            "Each agent needs a non-empty array of sample indices. "
+            "Pass a list of them, such as overlap_partition(...).train."
+        )
+    if rows.min() < 0 or rows.max() >= count:
+        raise IsolectError(
+            f"Training indices run from {rows.min()} to {rows.max()}, but there are {count} "
+            "samples. Pass the samples whose labels were partitioned."
+        )
+    return rows.astype(np.int64)
+
+
+def _fingerprint(samples: Tensor, rows: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for piece in torch.from_numpy(rows).split(1024):
+        digest.update(samples[piece].cpu().contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def form_groups(
+    samples: Any,
+    train: Sequence[Any],
+    settings: TrainingSettings,
+    seed: int,
+    *,
+    together: bool = False,
+    test: Any = None,
+    snapshots: bool = False,
+    device: Device = None,
+) -> Sequence[Group]:
+    """One untrained agent for each index array in `train`: alone, or all in one cohort.
+
+    An agent's seed comes from `seed` and its own samples, not from its place in the list. So agents
+    trained in separate calls do not start from the same weights, which would fake understanding.
+    """
+    samples = as_samples(samples).detach()
+    sets = [_checked_rows(rows, len(samples)) for rows in train]
+    if len(sets) < 1 + together:
+        raise IsolectError(
+            f"There are {len(sets)} agents to train. Ask for {1 + together} or more."
+        )
+    device = chosen_device(device)
+    used = {**asdict(settings), "precision": _precision(settings.precision, device), "seed": seed}
+    seen: Counter[str] = Counter()
+    agents, seeds = [], []
+    for rows in sets:
+        fingerprint = _fingerprint(samples, rows)
+        seeds.append(_seed(int(seed), fingerprint, seen[fingerprint]))
+        seen[fingerprint] += 1
+        start = _seed("weights", int(seed) if settings.common_init else seeds[-1])
+        agents.append(build_agent(tuple(samples.shape[1:]), used, start))
+    with naming_the_cure(settings, at_once=1):
+        samples = samples.to(device)
+    if not together:
+        members = zip(agents, sets, seeds, strict=True)
+        return _stacked(
+            [Cohort([a], samples, rows, settings, s, snapshots=snapshots) for a, rows, s in members]
+        )
+    if test is not None:
+        chosen = np.random.default_rng(seeds[0]).permutation(len(test))[:TEST_SAMPLES]
+        test = as_samples(test)[chosen].to(device)
+    return [Cohort(agents, samples, sets[0], settings, seeds[0], test)]
+
+
+def _stacked(cohorts: Sequence[Cohort]) -> Sequence[Group]:
+    """Lone agents in stacks, on a GPU or where `agents_at_once` asks; otherwise as they are."""
+    first = cohorts[0]
+    agent, settings, samples = first.agents[0], first.settings, first.samples
+    if not agent.channel.stackable:
+        return cohorts
+    if samples.is_cpu and settings.agents_at_once in (None, 1):
+        return cohorts  # the CPU's kernels take one agent, and are faster than any stack
+    most = settings.agents_at_once or agents_that_fit(agent, settings, samples.nbytes)
+    # Even stacks, since each size is compiled anew.
+    parts = np.array_split(np.arange(len(cohorts)), -(-len(cohorts) // most))
+    return [Stack([cohorts[number] for number in part]) for part in parts]

@@ -1,0 +1,141 @@
+"""A stack: isolated agents whose tensors lie along one leading axis, so that one step trains all.
+
+`torch.vmap` runs a single agent's own code along that axis, and has no way to mix two rows of it.
+Each agent gets the batches and random values that it would get alone.
+"""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from isolect.agents.agent import Agent
+from isolect.agents.network import Network
+from isolect.agents.samples import to_unit
+from isolect.errors import IsolectError
+from isolect.training.adam import FusedAdam
+from isolect.training.cohort import Cohort
+from isolect.training.compiling import compiled
+from isolect.training.draws import answering_with, draws_in, lend_generator
+from isolect.training.group import Group
+from isolect.training.objective import Losses, losses_on
+from isolect.training.schedule import draw_schedule
+
+Measures = dict[str, Tensor]
+
+
+class _Alone(nn.Module):
+    """One agent's forward pass in plain torch, on whichever tensors are put in place of its own."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.agent = copy.deepcopy(agent).without_kernels().train()
+
+    def forward(self, unit: Tensor) -> tuple[Losses, Measures]:
+        return losses_on(unit, self.agent, self.agent, self.agent), self.agent.channel.statistics()
+
+
+def _tensors(agent: Agent) -> dict[str, Tensor]:
+    return dict([*agent.named_parameters("agent"), *agent.named_buffers("agent")])
+
+
+class Stack(Group):
+    """Trains cohorts of one agent each, which have equal settings and a `stackable` channel."""
+
+    def __init__(self, cohorts: Sequence[Cohort]) -> None:
+        first, agents = cohorts[0], [cohort.agents[0] for cohort in cohorts]
+        super().__init__(agents, first.samples, first.settings, first.snapshots)
+        self._cohorts, self.at_once = cohorts, len(cohorts)
+        self._losses: list[Tensor] = []
+        self._statistics: Measures = {}
+
+    def start(self) -> None:
+        device, settings = self.samples.device, self.settings
+        schedules = [
+            draw_schedule(self.samples, c.rows, 1, settings, c.seed) for c in self._cohorts
+        ]
+        self._batches = torch.stack([s.batches for s in schedules], dim=1)  # (steps, agents, batch)
+        self._inverse_variances = torch.tensor([1 / s.variance for s in schedules]).to(device)
+
+        own = [_tensors(agent) for agent in self.agents]
+        self._names = list(own[0])
+        # Codebooks become parameters too, since a CUDA graph may change only those in place.
+        self._stacked = nn.ParameterList(
+            nn.Parameter(torch.stack([t[name] for t in own]).to(device), first.requires_grad)
+            for name, first in own[0].items()
+        )
+        self._optimizer = FusedAdam(self._stacked, settings.learning_rate)
+        self._state = nn.ModuleList([self._stacked, self._optimizer])
+
+        self._generator = torch.Generator(device)
+        self._alone = _Alone(self.agents[0]).to(device)
+        lend_generator(self._alone, self._generator)
+        example = to_unit(self.samples.index_select(0, schedules[0].batches[0]))
+        self._draws = draws_in(torch.no_grad()(lambda: self._alone(example)))
+        for module in self._alone.modules():
+            if isinstance(module, Network):
+                module.in_stack = True
+        self._run = compiled(self.differentiate) if settings.compile else self.differentiate
+
+    def train_step(self) -> None:
+        gradients, losses, self._statistics = self._run(*self.next_arguments())
+        self._optimizer.step(gradients)
+        self._losses.append(torch.stack(losses))  # a copy: a graph reuses its outputs' memory
+        self.step += 1
+
+    def next_arguments(self) -> tuple[list[Tensor], Tensor, Tensor, list[Tensor]]:
+        """All that `differentiate` reads at this step, each tensor with the agents first."""
+        rows = self._batches[self.step]
+        batches = self.samples.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        values = []
+        for cohort in self._cohorts:
+            self._generator.manual_seed(cohort.seed + self.step)
+            values.append([draw() for draw in self._draws])
+        drawn = [torch.stack(of_one_call) for of_one_call in zip(*values, strict=True)]
+        return list(self._stacked), batches, self._inverse_variances, drawn
+
+    def differentiate(
+        self, stacked: list[Tensor], batches: Tensor, inverse_variances: Tensor, drawn: list[Tensor]
+    ) -> tuple[Sequence[Tensor], list[Tensor], Measures]:
+        """The gradients, losses and statistics. It moves the codebooks in `stacked` as it goes."""
+        unit = to_unit(batches.flatten(0, 1)).unflatten(0, batches.shape[:2])
+        with torch.enable_grad():
+            losses, statistics = torch.vmap(self._one_agent)(stacked, unit, drawn)
+            learnt = [tensor for tensor in stacked if tensor.requires_grad]
+            total = losses.total(inverse_variances).sum()
+            gradients = torch.autograd.grad(total, learnt, materialize_grads=True)
+        return gradients, [part.detach() for part in losses], statistics
+
+    def _one_agent(
+        self, own: list[Tensor], unit: Tensor, drawn: list[Tensor]
+    ) -> tuple[Losses, Measures]:
+        named = dict(zip(self._names, own, strict=True))
+        try:
+            with answering_with(drawn):
+                outputs = torch.func.functional_call(self._alone, named, unit)
+        except RuntimeError as error:
+            if "vmap" not in str(error):
+                raise
+            raise IsolectError(
+                f"The channel {self.settings.channel} cannot train in a stack: {error}\n"
+                "Remove `stackable = True` from its class."
+            ) from error
+        for before, after in zip(own, named.values(), strict=True):
+            if after is not before:  # the channel replaced a buffer
+                before.copy_(after.detach())
+        return outputs
+
+    def _measures(self) -> list[Measures]:
+        errors, channel_losses = torch.stack(self._losses).mean(dim=0)
+        self._losses.clear()
+        stacked = {"loss": errors, "channel_loss": channel_losses, **self._statistics}
+        on_host = {name: values.detach().to("cpu", copy=True) for name, values in stacked.items()}
+        return [{name: rows[n] for name, rows in on_host.items()} for n in range(len(self.agents))]
+
+    def _release(self) -> None:
+        for number, agent in enumerate(self.agents):
+            for tensor, rows in zip(_tensors(agent).values(), self._stacked, strict=True):
+                tensor.detach().copy_(rows.detach()[number])
+        del self._stacked, self._optimizer, self._batches, self._alone, self._run
+        self._statistics = {}
