@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from isolect.agents.checkpoints import load_population
+from isolect.agents.devices import chosen_device
 from isolect.data.experiment import load_experiment
 from isolect.evaluation.pairs import cross_validate
 from isolect.tables import write_table
@@ -14,7 +15,7 @@ def cross_validate_population(
     output: Path, population: Path, dataset: Path, partition: Path
 ) -> None:
     """Write the table of pairs. A hybrid is scored whole, and by each half (Fig. 16)."""
-    agents = load_population(population)
+    agents = [agent.to(chosen_device()) for agent in load_population(population)]
     samples, split = load_experiment(dataset, partition)
     halves = [half for half in ("discrete", "continuous") if agents[0].channel.part(half)]
     tables = [

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from isolect.agents.agent import Agent, evaluating
+from isolect.agents.devices import Device, placed
 from isolect.agents.message import Message
 from isolect.agents.samples import as_samples, to_unit
 from isolect.errors import IsolectError
@@ -38,11 +39,12 @@ def _sums(listener: Agent, vectors: Tensor, deviations: Tensor, mean: Tensor) ->
     listener.check_hears(vectors)
     sums = torch.zeros(3, dtype=torch.float64)
     limit = listener.batch_limit
+    vectors, deviations, mean = (t.to(listener.device) for t in (vectors, deviations, mean))
     with evaluating(listener):
         for batch, wanted in zip(vectors.split(limit), deviations.split(limit), strict=True):
-            drawn = listener.decode(batch.to(listener.device)).to(mean.device) - mean
+            drawn = listener.decode(batch) - mean
             terms = (drawn - wanted).square(), drawn.square(), drawn * wanted
-            sums += torch.stack([term.flatten(1).sum(1) for term in terms]).double().sum(1).cpu()
+            sums += torch.stack([term.flatten(1).sum(1) for term in terms]).cpu().double().sum(1)
     return sums
 
 
@@ -73,7 +75,7 @@ def score_pairs(
         sums = torch.zeros(len(agents), 3, dtype=torch.float64)
         codes: set[int] = set()
         for piece in pieces:
-            message, deviations = speaker.speak(piece), to_unit(piece) - mean
+            message, deviations = speaker.speak(piece), (to_unit(piece) - mean).to(speaker.device)
             if message.indices is not None:
                 codes.update(message.indices.flatten().bincount().nonzero().flatten().tolist())
             if mask:
@@ -95,6 +97,7 @@ def cross_validate(
     handshake: bool | Handshake | None = None,
     mask: str | None = None,
     progress: bool = True,
+    device: Device = None,
 ) -> "pd.DataFrame":
     """Score every ordered pair of agents, speaker = listener included, on held-out samples.
 
@@ -104,6 +107,7 @@ def cross_validate(
 
     `handshake=True` puts `isolect.handshake` between strangers; so does any function like it.
     `mask` sends only the "discrete" or the "continuous" half of hybrid agents' messages.
+    The work is done where the agents are or, given a `device`, by copies of them there.
     """
     import pandas as pd
 
@@ -112,6 +116,7 @@ def cross_validate(
         raise IsolectError("There are no agents to score. Pass a list of one or more.")
     shape = tuple(samples.shape[1:])
     members = [a if isinstance(a, Agent) else Agent.from_modules(a[0], a[1], shape) for a in agents]
+    members = [placed(member, device) for member in members]
     # By name, so that a change to the handshake does not change the key of plain cross-validation.
     fit = pkgutil.resolve_name("isolect:handshake") if handshake is True else handshake or None
     return pd.DataFrame(score_pairs(members, samples, fit, mask, progress))

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from isolect.agents.agent import Agent, evaluating
+from isolect.agents.devices import Device, placed
 from isolect.agents.samples import Shape, as_samples, grid_shape, to_unit
 from isolect.errors import IsolectError
 from isolect.evaluation.handshake.anchors import resolve_anchors, usual_count
@@ -37,6 +38,7 @@ def handshake(
     value_bits: int = 8,
     flip_rate: float = 0.0,
     sample_shape: Shape | None = None,
+    device: Device = None,
 ) -> Translator:
     """Fit a translator, so that `listener.listen(translate(speaker.speak(x)))` resembles x.
 
@@ -53,6 +55,7 @@ def handshake(
     value_bits: the precision at which the anchors' continuous values cross. Codes cross as indices.
     flip_rate: the chance that each bit of an anchor's message flips on its way.
     sample_shape: needed only if both parties are your own `(encoder, decoder)`.
+    device: where copies of the agents do the work. By default it is done where the listener is.
     """
     if method not in METHODS:
         raise IsolectError(f"Unknown method {method!r}. Use one of {', '.join(METHODS)}.")
@@ -60,17 +63,20 @@ def handshake(
         raise IsolectError(f"reach={reach!r}: use one of {', '.join(map(str, REACHES))}.")
     if sample_shape is None and np.ndim(anchors):
         sample_shape = tuple(as_samples(anchors).shape[1:])
-    speaker, listener = _as_agents(speaker, listener, sample_shape)
+    with torch.inference_mode(False):  # or no gradient could pass through a copy
+        speaker, listener = (placed(a, device) for a in _as_agents(speaker, listener, sample_shape))
     # A relative listener was trained before it met any speaker, so no speaker chooses its anchors.
     style = style or ("mixed" if method == "relative" else None)
     anchors = usual_count(speaker, listener) if anchors is None else anchors
 
-    with torch.inference_mode(False), torch.autocast("cpu", enabled=False), evaluating(listener):
+    in_float32 = torch.autocast(listener.device.type, enabled=False)
+    with torch.inference_mode(False), in_float32, evaluating(listener):
         samples, naming_bits = resolve_anchors(anchors, speaker, seed, style)
         message = said(speaker, samples)
         link = Link.fitted(speaker.channel, message, value_bits)
         heard = link.carry(message, flip_rate, torch.Generator().manual_seed(seed))
-        lesson = Lesson(listener, to_unit(samples), heard, said(listener, samples).vectors)
+        taught = to_unit(samples), heard, said(listener, samples).vectors
+        lesson = Lesson(listener, *(values.to(listener.device) for values in taught))
         cells = len(samples) * link.cells
         if method == "relative":
             translator = fit_relative(lesson)

@@ -15,7 +15,7 @@ from isolect.evaluation.handshake.grids import common_grid, fold, unfold
 class Lesson:
     """The speaker itself is not here, so no method can learn from more than its messages."""
 
-    listener: Agent
+    listener: Agent  # on whose device the tensors are
     anchors: Tensor  # (n, H, W, C) on the 0..1 scale
     heard: Tensor  # (n, h, w, M): the speaker's vectors for them, as they arrived
     own: Tensor  # the listener's own vectors for them
@@ -37,8 +37,7 @@ class Lesson:
 
     def draw(self, cells: Tensor) -> Tensor:
         """The listener's pictures for latents on the common grid, differentiably."""
-        vectors = unfold(cells, self.own.shape[1:])
-        return self.listener.decode(vectors.to(self.listener.device)).cpu()
+        return self.listener.decode(unfold(cells, self.own.shape[1:]))
 
     def squared_errors(self, drawn: Tensor, which: Tensor | slice = slice(None)) -> Tensor:
         """The mean squared error of pictures of the anchors, cell by cell: (n, 1, h, w)."""
@@ -52,7 +51,7 @@ class Lesson:
         its own error is low thus tilts public anchors towards that data, at no cost in bits.
         """
         drawn = torch.from_numpy(self.listener.listen(self.own)).view_as(self.anchors)
-        errors = self.squared_errors(drawn) + 1e-8
+        errors = self.squared_errors(drawn.to(self.anchors)) + 1e-8
         nearby = functional.avg_pool2d(
             functional.pad(errors, (1, 1, 1, 1), mode="replicate"), 3, stride=1
         )

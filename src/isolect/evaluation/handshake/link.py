@@ -96,7 +96,7 @@ class Link:
 
 
 def said(agent: Agent, samples: Tensor) -> Message:
-    """The agent's message as float32 on the CPU, where handshakes do their arithmetic."""
+    """The agent's message as float32 on the CPU, where a link counts and flips its bits."""
     message = agent.speak(samples)
     if not message.vectors.isfinite().all():
         raise IsolectError(

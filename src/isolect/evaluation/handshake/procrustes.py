@@ -17,7 +17,7 @@ def fit_procrustes(lesson: Lesson) -> Translator:
     own_spread, own_mean = torch.std_mean(own, dim=0, correction=0)
     heard_scale, own_scale = (torch.where(s > 0, 1 / s, 0) for s in (heard_spread, own_spread))
     agreement = ((heard - heard_mean) * heard_scale).T @ ((own - own_mean) * own_scale)
-    left, _, right = torch.linalg.svd(agreement, full_matrices=False)
+    left, _, right = (part.to(own) for part in torch.linalg.svd(agreement.cpu(), False))
     return Translator(
         method="procrustes",
         mean=heard_mean,

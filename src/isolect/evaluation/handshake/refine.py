@@ -34,7 +34,7 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
     count, cells = len(lesson.anchors), math.prod(lesson.grid)
     if count * cells < _FEWEST_CELLS:
         return ridge
-    random = torch.Generator().manual_seed(0)
+    random = torch.Generator().manual_seed(0)  # the CPU's, so that every device gets the same draws
     start = lesson.on_grid(ridge(lesson.heard).vectors)
     batch = min(count, _BATCH_SAMPLES, math.ceil(_BATCH_CELLS / cells))
     probe = torch.arange(min(count, 2 * batch))
@@ -46,13 +46,14 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
     inputs = torch.cat([features @ into for features in ridge.features(lesson.heard)])
     out_of = _output_axes(lesson, start[probe], random)
 
-    hidden = torch.randn(into.shape[1], _HIDDEN, generator=random) * variances[:, None] ** 0.25
+    hidden = torch.randn(into.shape[1], _HIDDEN, generator=random).to(into)
+    hidden *= variances[:, None] ** 0.25
     hidden /= (inputs[probe] @ hidden).square().mean(dim=(0, 1, 2)).sqrt() + 1e-12
     linear, mix = into.new_zeros(len(hidden), len(out_of)), into.new_zeros(_HIDDEN, len(out_of))
 
     def loss(which: Tensor, jitter: float = _JITTER) -> Tensor:
         x = inputs[which]
-        x = x + jitter * torch.randn(x.shape, generator=random)
+        x = x + jitter * torch.randn(x.shape, generator=random).to(x)
         drawn = lesson.draw(start[which] + (x @ linear + (x @ hidden).relu() @ mix) @ out_of)
         return (lesson.squared_errors(drawn, which) * trust[which]).mean()
 
@@ -64,7 +65,7 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
         hidden: _HIDDEN_RATE / math.sqrt(len(hidden)),
     }
     epochs = torch.cat([torch.randperm(count, generator=random) for _ in range(_MOST_EPOCHS)])
-    descend(loss, epochs.split(batch)[:_MOST_STEPS], rates)
+    descend(loss, epochs.to(into.device).split(batch)[:_MOST_STEPS], rates)
 
     if not float(loss(probe, jitter=0)) < before:
         return ridge

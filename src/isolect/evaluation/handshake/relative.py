@@ -43,7 +43,7 @@ def _cosines(vectors: Tensor) -> Translator:
 class _RelativeSpeaker(nn.Module):
     def __init__(self, agent: Agent, anchors: Tensor) -> None:
         super().__init__()
-        self.agent, self.anchors = agent, to_unit(anchors)
+        self.agent, self.anchors = agent, to_unit(anchors).cpu()
         self.cosines = _cosines(said(agent, anchors).vectors)
 
     def forward(self, unit: Tensor) -> Tensor:
@@ -64,13 +64,13 @@ def relative_listener(
     `samples` are the listener's own training data. The decoder gets a linear first layer, which
     starts at its least-squares value. Give `handshake` the same `anchors`, `seed` and `style`.
     """
-    agent = copy.deepcopy(listener).cpu().eval()
+    agent = copy.deepcopy(listener).eval()
     anchors = usual_count(agent) if anchors is None else anchors
     speaker = _RelativeSpeaker(agent, resolve_anchors(anchors, agent, seed, style)[0])
     random = torch.Generator().manual_seed(seed)
     samples = as_samples(samples).cpu()
     samples = samples[torch.randperm(len(samples), generator=random)[:_MOST_SAMPLES]]
-    latents, wanted = agent.speak(samples).vectors, to_unit(samples)
+    latents, wanted = said(agent, samples).vectors, to_unit(samples).to(agent.device)
     cosines = speaker.cosines(latents).vectors
 
     rows = nn.functional.pad(cosines.flatten(0, 2), (0, 1), value=1)
@@ -78,20 +78,23 @@ def relative_listener(
     solution = torch.linalg.solve(moments, (rows.T @ latents.flatten(0, 2)).double()).float()
     first = nn.utils.skip_init(nn.Linear, cosines.shape[-1], latents.shape[-1])
     first.load_state_dict({"weight": solution[:-1].T, "bias": solution[-1]})
-    decoder = nn.Sequential(first, copy.deepcopy(agent.listener))
+    decoder = nn.Sequential(first.to(agent.device), copy.deepcopy(agent.listener))
+    cosines = cosines.to(agent.device)
 
     def loss(batch: Tensor) -> Tensor:
         return (decoder(cosines[batch]) - wanted[batch]).square().mean()
 
-    batches = torch.randint(len(samples), (steps, _BATCH), generator=random).unbind()
-    descend(loss, batches, {weight: _RATE for weight in decoder.parameters()})
+    batches = torch.randint(len(samples), (steps, _BATCH), generator=random)
+    descend(
+        loss, batches.to(agent.device).unbind(), {weight: _RATE for weight in decoder.parameters()}
+    )
     shape = tuple(cosines.shape[1:])
     return Agent(speaker, Continuous(shape[-1]), decoder, agent.sample_shape, shape).eval()
 
 
 def fit_relative(lesson: Lesson) -> Translator:
     encoder = lesson.listener.speaker
-    if not isinstance(encoder, _RelativeSpeaker) or not encoder.anchors.equal(lesson.anchors):
+    if not isinstance(encoder, _RelativeSpeaker) or not encoder.anchors.equal(lesson.anchors.cpu()):
         raise IsolectError(
             'method="relative" needs a decoder trained for these very anchors. Make one with '
             "isolect.relative_listener(listener, its_training_samples, anchors), and pass that."

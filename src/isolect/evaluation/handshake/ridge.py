@@ -16,7 +16,7 @@ _PENALTY = 8.0  # as if this many cells had shown each weight to be zero; less i
 
 def leading_axes(moments: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """The largest eigenvalues of a symmetric matrix and, as columns, their eigenvectors."""
-    values, vectors = torch.linalg.eigh(moments)
+    values, vectors = (part.to(moments) for part in torch.linalg.eigh(moments.cpu()))
     keep = min(most, max(1, int((values > _FAINTEST * values[-1]).sum())))
     return values.flip(0)[:keep].clamp(min=1e-20), vectors.flip(1)[:, :keep]
 
@@ -48,15 +48,16 @@ def weighted_ridge(lesson: Lesson, reach: int, weights: Tensor) -> tuple[Transla
     offset = targets.mean(dim=(0, 1, 2))
     wanted = (targets - offset).flatten(0, 2) * roots
     size = (basis.shape[1] + 1) * reach**2
-    moments = heard.new_zeros(size, size, dtype=torch.float64)
-    crossed = heard.new_zeros(size, wanted.shape[1], dtype=torch.float64)
+    # These are small and want float64, so like every factorisation here they stay on the CPU.
+    moments = torch.zeros(size, size, dtype=torch.float64)
+    crossed = torch.zeros(size, wanted.shape[1], dtype=torch.float64)
     done = 0
     for features in translator.features(lesson.heard):
         rows = features.flatten(0, 2)
         these = slice(done, done := done + len(rows))
         rows = rows * roots[these]
-        moments += rows.T @ rows
-        crossed += rows.T @ wanted[these]
+        moments += (rows.T @ rows).cpu()
+        crossed += (rows.T @ wanted[these]).cpu()
     penalty = min(_PENALTY, len(heard) / 100) * torch.eye(size).to(moments)
     linear = torch.linalg.solve(moments + penalty, crossed).to(heard)
     # The centre cell's 1 carries the offset, which is thereby kept from the penalty.

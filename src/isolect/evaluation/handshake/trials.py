@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from isolect.agents.agent import Agent
 from isolect.agents.checkpoints import load_agent
+from isolect.agents.devices import chosen_device
 from isolect.agents.index import member_files
 from isolect.agents.message import Message
 from isolect.agents.samples import to_unit
@@ -57,7 +58,8 @@ def try_handshakes(
     `thorough` adds the Lewis game and the measures of the speaker's messages.
     """
     samples, split = load_experiment(dataset, partition)
-    members = [load_agent(file) for file in member_files(population, "agent")[:agents]]
+    files = member_files(population, "agent")[:agents]
+    members = [load_agent(file).to(chosen_device()) for file in files]
     random = np.random.default_rng(seed)
     held_out = samples[random.permutation(split.validation)[:most_samples]]
     real = random.permutation(np.unique(np.concatenate(split.train)))
