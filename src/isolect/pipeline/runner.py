@@ -6,17 +6,18 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from isolect.errors import IsolectError
 from isolect.pipeline.code import PACKAGE
-from isolect.pipeline.environment import environment, usable_cores, visible_gpus
+from isolect.pipeline.environment import environment, usable_cores
+from isolect.pipeline.gpus import Gpus, megabytes_needed
 from isolect.pipeline.tasks import Task
 from isolect.pipeline.worker import Job, work
 
 DATA_RULES = ("fetch", "partition")
-GPU_RULES = ("train", "train_commnet", "cross_validate", "evaluate")
 # With one thread a job, the bytes do not depend on --cores, and the fork server is safe to fork.
 THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -33,7 +34,6 @@ class Runner:
         self._context = multiprocessing.get_context("forkserver")
         self._changed = threading.Condition()
         self._busy: Counter[str] = Counter()  # jobs that hold or, for data, await a core, by kind
-        self._gpu_load: Counter[str] | None = None
         self._processes: set[BaseProcess] = set()
         self._starting = threading.Lock()
         self._stopped = False
@@ -49,20 +49,21 @@ class Runner:
         first.start()
         first.join()
 
+    @cached_property
+    def _gpus(self) -> Gpus:
+        return Gpus()
+
     @contextmanager
     def turn(self, task: Task) -> Iterator[str | None]:
-        """Wait for a core, and for the data to pass its checks. Yields the least busy GPU."""
+        """Wait for a core, room on a GPU, and the data to pass its checks. Yields that GPU."""
         is_data = task.rule in DATA_RULES
         with self._changed:
             self._busy["data"] += is_data
-            self._changed.wait_for(lambda: self._stopped or self._has_room(is_data))
+            self._changed.wait_for(lambda: self._stopped or self._has_room(task))
             self._busy["cores"] += 1
-            if self._gpu_load is None:
-                self._gpu_load = Counter(dict.fromkeys(visible_gpus(), 0))
-            load = self._gpu_load
-            gpu = min(load, key=load.__getitem__) if load and task.rule in GPU_RULES else None
-            taken = Counter([] if gpu is None else [gpu])
-            load.update(taken)
+            gpu = self._gpus.least_busy(task)
+            claim = {} if gpu is None else {gpu: megabytes_needed(task)}
+            self._gpus.claimed.update(claim)
         try:
             if self._stopped:
                 raise Stopped
@@ -70,12 +71,15 @@ class Runner:
         finally:
             with self._changed:
                 self._busy.subtract({"cores": 1, "data": int(is_data)})
-                load.subtract(taken)
+                self._gpus.claimed.subtract(claim)
                 self._changed.notify_all()
 
-    def _has_room(self, is_data: bool) -> bool:
-        # More jobs than cores would only evict each other's caches.
-        return self._busy["cores"] < usable_cores() and (is_data or not self._busy["data"])
+    def _has_room(self, task: Task) -> bool:
+        return (
+            self._busy["cores"] < usable_cores()  # more jobs would only evict each other's caches
+            and (task.rule in DATA_RULES or not self._busy["data"])
+            and self._gpus.have_room(task)
+        )
 
     def run(self, task: Task, log: Path, gpu: str | None) -> None:
         job = Job(task, log, gpu, environment(), self._own_channels)
