@@ -41,11 +41,11 @@ def listener(latent_dim, width, colours):
 class Quantizer:
     """Updates after each token under the `reference` recipe, and after all under `robust`."""
 
-    def __init__(self, settings, tokens):
+    def __init__(self, settings, tokens, device):
         self.settings, self.tokens = settings, tokens
         shape = settings.codebook_size, settings.latent_dim // tokens
-        self.codebook, self.sums = torch.randn(shape), torch.randn(shape)
-        self.counts = torch.zeros(settings.codebook_size)
+        self.codebook, self.sums = torch.randn(2, *shape, device=device)
+        self.counts = torch.zeros(settings.codebook_size, device=device)
 
     def __call__(self, latents):
         rows = latents.permute(0, 2, 3, 1).reshape(-1, self.settings.latent_dim)
@@ -73,19 +73,19 @@ class Quantizer:
         self.codebook = self.sums / self.counts[:, None]
 
 
-def training_step(images, settings, tokens):
+def training_step(images, settings, tokens, device="cpu"):
     """A function that trains one new agent for one more step on uint8 (n, H, W, C) images."""
-    data = torch.from_numpy(images).permute(0, 3, 1, 2).contiguous() / 255 - 0.5
+    data = torch.from_numpy(images).to(device).permute(0, 3, 1, 2).contiguous() / 255 - 0.5
     variance, colours = data.var(), data.shape[1]
-    encode = speaker(colours, settings.width, settings.latent_dim)
-    decode = listener(settings.latent_dim, settings.width, colours)
-    channel = Quantizer(settings, tokens) if tokens else lambda latents: (latents, 0)
+    encode = speaker(colours, settings.width, settings.latent_dim).to(device)
+    decode = listener(settings.latent_dim, settings.width, colours).to(device)
+    channel = Quantizer(settings, tokens, device) if tokens else lambda latents: (latents, 0)
     optimizer = torch.optim.Adam(
         [*encode.parameters(), *decode.parameters()], settings.learning_rate
     )
 
     def step():
-        batch = data[torch.randint(len(data), (settings.batch_size,))]
+        batch = data[torch.randint(len(data), (settings.batch_size,), device=device)]
         vectors, channel_loss = channel(encode(batch))
         loss = functional.mse_loss(decode(vectors), batch) / variance + channel_loss
         optimizer.zero_grad()
