@@ -130,3 +130,13 @@ def test_the_workflows_steps_take_the_device(device, networks_ran_on, tmp_path, 
     assert networks_ran_on == {device}
     assert read_table(tmp_path / "pairs.parquet")["loss"].notna().sum() == 3 * 4
     assert read_table(tmp_path / "tried.parquet")["loss"].notna().sum() == 2
+
+
+def test_cross_training_there_works_where_the_caller_has_turned_gradients_off(device, digits):
+    def weights():
+        agents = isolect.train_together(digits[0], 2, "ae", "smoke", steps=1, device=device)
+        return agents[0].listener.flat.detach()
+
+    with torch.no_grad():
+        found = weights()
+    assert (found - weights()).abs().mean() < 1e-5

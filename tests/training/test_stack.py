@@ -110,6 +110,14 @@ def test_not_a_bit_of_an_agent_depends_on_what_its_neighbours_see(digits, precis
     assert not torch.equal(first[0].speaker.flat, second[0].speaker.flat)
 
 
+def test_the_callers_autocast_does_not_reach_a_stack(digits):
+    with torch.autocast("cpu", torch.bfloat16):
+        found = train(digits[0], [A, B], "ae", agents_at_once=2)
+    assert torch.equal(
+        found[0].speaker.flat, train(digits[0], [A, B], "ae", agents_at_once=2)[0].speaker.flat
+    )
+
+
 def groups(samples, agents, scale="smoke", **changes):
     sets = [range(number, number + 20) for number in range(agents)]
     return form_groups(samples, sets, settings_at(scale, **changes), seed=0)

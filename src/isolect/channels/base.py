@@ -26,11 +26,9 @@ class Channel(nn.Module):
     use_kernels = True
 
     def __init_subclass__(cls) -> None:
-        """A subclass with a `forward` of its own must make those promises itself."""
+        """A subclass has code of its own, so it is stacked only on its own promise."""
         super().__init_subclass__()
-        if "forward" in vars(cls):
-            cls.thread_safe = vars(cls).get("thread_safe", False)
-            cls.stackable = vars(cls).get("stackable", False)
+        cls.stackable = vars(cls).get("stackable", False)
 
     def __init__(self, dim: int, input_dim: int | None = None) -> None:
         super().__init__()

@@ -60,8 +60,10 @@ def train_groups(
         if cohorts and device.type == "cpu":
             _in_threads(train, cohorts, stop)
         else:
-            for group in groups:  # in the caller's thread, to which torch ties its CUDA graphs
-                train(group)
+            # torch ties CUDA graphs to the caller's thread, whose modes must not reach the step.
+            with torch.enable_grad(), torch.autocast(device.type, enabled=False):
+                for group in groups:
+                    train(group)
 
 
 def _in_threads(train: Hook, cohorts: Sequence[Cohort], stop: threading.Event) -> None:

@@ -1,7 +1,7 @@
 """A stack: isolated agents whose tensors lie along one leading axis, so that one step trains all.
 
-`torch.vmap` runs a single agent's own code along that axis, and has no way to mix two rows of it.
-Each agent gets the batches and random values that it would get alone.
+`torch.vmap` runs a single agent's own code along that axis. Each agent gets the batches and random
+values that it would get alone, and nothing of another's.
 """
 
 import copy
