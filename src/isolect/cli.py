@@ -175,7 +175,7 @@ def publish(run: Path, names: tuple[str, ...], to: Path | None) -> None:
     Example:
       isolect publish . fig5_mnist fig6_mnist claims
     """
-    from isolect.pipeline.published import publish as keep
+    from isolect.pipeline import published
 
-    for file in keep(run, [Path(name).stem for name in names], to):
+    for file in published.publish(run, [Path(name).stem for name in names], to):
         click.echo(f"Wrote {file}")

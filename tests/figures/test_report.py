@@ -11,7 +11,8 @@ from isolect.figures import overlap, reconstructions
 from isolect.figures.render import render
 from isolect.figures.report import rebuild_command, write_report
 from isolect.pipeline import catalog
-from isolect.pipeline.gather import gather
+from isolect.pipeline.gather import gather, main
+from isolect.storage import read_json, sha256
 from isolect.tables import read_table, write_table
 
 AWKWARD = r"<b>$5 | $\x & *é*"
@@ -117,3 +118,11 @@ def test_a_run_that_left_agents_out_says_so_wherever_it_is_shown(make_pairs, tmp
     page = Page(out / "report.html")
     assert page.text.count(label) == 2 and "agents=3" in page.text
     assert label in dict(page.tags)["img"]["alt"]  # the same line as the figure's footer
+
+
+def test_claims_gathered_from_several_runs_can_be_published_beside_them(make_pairs, tmp_path):
+    write_table(make_pairs(LOSSES), tmp_path / "fig5_mnist.parquet")
+    main([str(tmp_path), str(tmp_path / "out"), "--publish"], standalone_mode=False)
+    hashes = read_json(tmp_path / "claims.json", "publication")["sha256"]
+    for folder in (tmp_path, tmp_path / "out"):
+        assert hashes == {name: sha256(folder / name) for name in ("claims.md", "claims.parquet")}

@@ -1,5 +1,6 @@
 """Figures, claims and a report from tables that already exist, perhaps from several runs."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -11,6 +12,8 @@ from isolect.evaluation.verdicts import judge_claims
 from isolect.figures.render import render
 from isolect.figures.report import write_claims, write_report
 from isolect.pipeline import catalog
+from isolect.pipeline.environment import environment, source_commit
+from isolect.pipeline.published import keep
 from isolect.tables import read_table
 
 
@@ -45,12 +48,25 @@ def gather(folder: Path, out: Path) -> None:
 @click.command()
 @click.argument("tables", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
-def main(tables: Path, out: Path) -> None:
+@click.option(
+    "--publish", is_flag=True, help="Also keep the claims, with their history, in TABLES."
+)
+def main(tables: Path, out: Path, publish: bool) -> None:
     """Write figures, claims and report.html to OUT from the figures' tables in TABLES."""
     try:
         gather(tables, out)
     except IsolectError as error:
         raise click.ClickException(str(error)) from error
+    if publish:
+        command = ["python", "-m", "isolect.pipeline.gather", str(tables), out.name, "--publish"]
+        keep(
+            [out / "claims.parquet", out / "claims.md"],
+            tables,
+            command=shlex.join(command),
+            commit=source_commit(),
+            environments=[environment()],
+            settings={},
+        )
 
 
 if __name__ == "__main__":

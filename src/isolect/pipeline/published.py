@@ -3,7 +3,7 @@
 import json
 import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from isolect.errors import IsolectError
 from isolect.pipeline.manifest import MANIFEST, jobs_behind, read_manifest
 from isolect.pipeline.project import TEMPLATE
 from isolect.pipeline.records import fault
-from isolect.storage import atomic_path, write_json
+from isolect.storage import atomic_path, sha256, write_json
 
 PUBLISHED = Path("results/published")
 KEPT_SUFFIXES = (".parquet", ".png", ".gif", ".md")
@@ -31,28 +31,32 @@ def shelf(published: Path, config: Mapping[str, Any]) -> Path:
 def publish(run: Path, stems: Iterable[str], destination: Path | None = None) -> list[Path]:
     """Add or replace the named results, such as fig5_mnist, and leave all others as they are."""
     manifest = read_manifest(run / MANIFEST)
-    chosen = {stem: _files_of(stem, run, manifest["names"]) for stem in stems}
+    chosen = [_files_of(stem, run, manifest["names"]) for stem in dict.fromkeys(stems)]
     written = []
-    for stem, files in chosen.items():
+    for files in chosen:
         entries = [manifest["names"][file] for file in files]
         jobs = jobs_behind([entry["job"] for entry in entries], manifest["jobs"].get).values()
         config = _without_paths(entries[0]["config"])
         machines = [{**(job["environment"] or {}), "gpu": job.get("gpu")} for job in jobs]
-        history = {
-            "command": _command(files, config),
-            "commit": entries[0]["commit"],
-            "environments": list({json.dumps(m, sort_keys=True): m for m in machines}.values()),
-            "settings": config,
-            "sha256": {Path(f).name: e["sha256"] for f, e in zip(files, entries, strict=True)},
-        }
-        folder = destination or shelf(PUBLISHED, config)
-        for file in files:
-            written.append(folder / Path(file).name)
-            with atomic_path(written[-1]) as temporary:
-                shutil.copyfile(run / file, temporary)
-        written.append(folder / f"{stem}.json")
-        write_json(written[-1], "publication", history)
+        written += keep(
+            [run / file for file in files],
+            destination or shelf(PUBLISHED, config),
+            command=_command(files, config),
+            commit=entries[0]["commit"],
+            environments=list({json.dumps(m, sort_keys=True): m for m in machines}.values()),
+            settings=config,
+        )
     return written
+
+
+def keep(files: Sequence[Path], folder: Path, **history: Any) -> list[Path]:
+    """Copy files of one stem, and write their history and hashes beside them."""
+    for file in files:
+        with atomic_path(folder / file.name) as temporary:
+            shutil.copyfile(file, temporary)
+    record = folder / f"{files[0].stem}.json"
+    write_json(record, "publication", {**history, "sha256": {f.name: sha256(f) for f in files}})
+    return [*(folder / file.name for file in files), record]
 
 
 def _files_of(stem: str, run: Path, names: Mapping[str, Any]) -> list[str]:
