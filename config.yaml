@@ -9,7 +9,7 @@ channels: [ae, vq1, vq32] # compared in Fig. 5 and in the handshake
 # overlaps: [0.1, 0.5, 0.9] # otherwise 0.05 to 0.9 on MNIST, and these three on other data
 # validation_per_class: 50
 # data_folder: ~/data # in place of downloads, like ISOLECT_DATA
-# training: {steps: 600, learning_rate: 0.001}
+# training: {steps: 600, learning_rate: 0.001} # on a GPU, also agents_at_once and compile
 # per_dataset:
 #   cifar10: {overlaps: [0.1, 0.9], training: {width: 64}}
 
