@@ -35,6 +35,9 @@ def test_compiling_changes_no_result_and_stores_no_distances(
     with torch._inductor.config.patch(strict):
         found, (code,) = run_and_get_code(trained, True)
     for trace, expected in zip(found, trained(False), strict=True):
+        # On the first step only a near tie between codes can go the other way.
+        assert trace["loss"][0] == pytest.approx(expected["loss"][0], rel=1e-4)
+        assert trace["counts"][0].argmax() == expected["counts"][0].argmax()
         for name in ("loss", "channel_loss", "quantisation_loss"):
             np.testing.assert_allclose(trace[name], expected[name], rtol=0.01)
         assert np.median(np.abs(trace["codebook"] / expected["codebook"] - 1)) < 1e-3
@@ -48,7 +51,7 @@ def test_compiling_changes_no_result_and_stores_no_distances(
 def test_one_process_can_compile_more_stacks_than_torch_would_recompile(monkeypatch):
     compile = torch.compile
     monkeypatch.setattr(
-        torch, "compile", lambda step, mode, **options: compile(step, backend="eager", **options)
+        torch, "compile", lambda step, options, **rest: compile(step, backend="eager", **rest)
     )
     sums = [compiled(torch.sum)(torch.ones(size)).item() for size in range(2, 14)]
     assert sums == list(range(2, 14))

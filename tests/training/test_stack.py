@@ -123,6 +123,16 @@ def groups(samples, agents, scale="smoke", **changes):
     return form_groups(samples, sets, settings_at(scale, **changes), seed=0)
 
 
+def test_the_part_of_a_step_that_is_compiled_changes_no_argument(digits):
+    (stack,) = groups(digits[0], 2, channel="vq2", agents_at_once=2)
+    stack.start()
+    arguments = stack.next_arguments()
+    before = tree_map(torch.clone, arguments)
+    moved = stack.differentiate(*arguments).buffers
+    torch.testing.assert_close(arguments, before, rtol=0, atol=0)
+    assert not torch.equal(moved[0], arguments[1][0])
+
+
 def test_stacks_are_even_and_formed_on_a_cpu_only_when_asked(digits):
     assert [group.at_once for group in groups(digits[0], 7, agents_at_once=6)] == [4, 3]
     assert {type(group) for group in groups(digits[0], 2)} == {Cohort}

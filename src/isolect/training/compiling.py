@@ -15,7 +15,7 @@ _LONGEST_UNROLLED = 8
 
 
 def compiled(step: Callable[..., Any]) -> Callable[..., Any]:
-    """`step` must take every tensor that it uses as an argument, always in the same shapes."""
+    """`step` must take every tensor that it uses as an argument of fixed shape, and change none."""
     graph: Callable[..., Any] | None = None
 
     def run(*arguments: Any) -> Any:
@@ -43,7 +43,10 @@ def _compile(step: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[.
 
     # Tracing first puts the backward pass in the same graph, and leaves no Python to interpret.
     traced = make_fx(lambda *inputs: step(*inputs), _REWRITES, tracing_mode="fake")(*arguments)
-    return torch.compile(traced.forward, mode="reduce-overhead", fullgraph=True, dynamic=False)
+    options: dict[str, Any] = {"triton.cudagraphs": True}
+    if torch.__version__ < "2.14":
+        options["cpp.simdlen"] = 1  # its vectorised C++ argmin can be wrong (pytorch PR 179525)
+    return torch.compile(traced.forward, options=options, fullgraph=True, dynamic=False)
 
 
 def _unrolled_product(left: Tensor, right: Tensor) -> Tensor:

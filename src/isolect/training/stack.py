@@ -6,6 +6,7 @@ values that it would get alone, and nothing of another's.
 
 import copy
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,14 @@ from isolect.training.objective import Losses, losses_on
 from isolect.training.schedule import draw_schedule
 
 Measures = dict[str, Tensor]
+Tensors = list[Tensor]
+
+
+class Outcome(NamedTuple):
+    gradients: Tensors
+    buffers: Tensors  # codebooks and the like, as the step leaves them
+    losses: Tensors  # the fields of `Losses`
+    statistics: Measures
 
 
 class _Alone(nn.Module):
@@ -37,7 +46,9 @@ class _Alone(nn.Module):
 
 
 def _tensors(agent: Agent) -> dict[str, Tensor]:
-    return dict([*agent.named_parameters("agent"), *agent.named_buffers("agent")])
+    """By their names in `_Alone`: the weights that learn, then all the rest."""
+    named = [*agent.named_parameters("agent"), *agent.named_buffers("agent")]
+    return dict(sorted(named, key=lambda item: not item[1].requires_grad))
 
 
 class Stack(Group):
@@ -60,11 +71,12 @@ class Stack(Group):
 
         own = [_tensors(agent) for agent in self.agents]
         self._names = list(own[0])
-        # Codebooks become parameters too, since a CUDA graph may change only those in place.
+        # Buffers become parameters too, which a CUDA graph reads in place where it copies others.
         self._stacked = nn.ParameterList(
             nn.Parameter(torch.stack([t[name] for t in own]).to(device), first.requires_grad)
             for name, first in own[0].items()
         )
+        self._buffers = [tensor for tensor in self._stacked if not tensor.requires_grad]
         self._optimizer = FusedAdam(self._stacked, settings.learning_rate)
         self._state = nn.ModuleList([self._stacked, self._optimizer])
 
@@ -79,12 +91,15 @@ class Stack(Group):
         self._run = compiled(self.differentiate) if settings.compile else self.differentiate
 
     def train_step(self) -> None:
-        gradients, losses, self._statistics = self._run(*self.next_arguments())
-        self._optimizer.step(gradients)
-        self._losses.append(torch.stack(losses))  # a copy: a graph reuses its outputs' memory
+        outcome = self._run(*self.next_arguments())
+        self._optimizer.step(outcome.gradients)
+        for buffer, moved in zip(self._buffers, outcome.buffers, strict=True):
+            buffer.copy_(moved)
+        self._losses.append(torch.stack(outcome.losses))  # a copy: a graph reuses its outputs
+        self._statistics = outcome.statistics
         self.step += 1
 
-    def next_arguments(self) -> tuple[list[Tensor], Tensor, Tensor, list[Tensor]]:
+    def next_arguments(self) -> tuple[Tensors, Tensors, Tensors, Tensor, Tensor]:
         """All that `differentiate` reads at this step, each tensor with the agents first."""
         rows = self._batches[self.step]
         batches = self.samples.index_select(0, rows.flatten()).unflatten(0, rows.shape)
@@ -93,27 +108,32 @@ class Stack(Group):
             self._generator.manual_seed(cohort.seed + self.step)
             values.append([draw() for draw in self._draws])
         drawn = [torch.stack(of_one_call) for of_one_call in zip(*values, strict=True)]
-        return list(self._stacked), batches, self._inverse_variances, drawn
+        return self._optimizer.targets, self._buffers, drawn, batches, self._inverse_variances
 
     def differentiate(
-        self, stacked: list[Tensor], batches: Tensor, inverse_variances: Tensor, drawn: list[Tensor]
-    ) -> tuple[Sequence[Tensor], list[Tensor], Measures]:
-        """The gradients, losses and statistics. It moves the codebooks in `stacked` as it goes."""
+        self,
+        weights: Tensors,
+        buffers: Tensors,
+        drawn: Tensors,
+        batches: Tensor,
+        inverse_variances: Tensor,
+    ) -> Outcome:
+        """It changes no argument: torch 2.11 can compile a write to one ahead of a read."""
         unit = to_unit(batches.flatten(0, 1)).unflatten(0, batches.shape[:2])
+        copies = [buffer.clone() for buffer in buffers]
         with torch.enable_grad():
-            losses, statistics = torch.vmap(self._one_agent)(stacked, unit, drawn)
-            learnt = [tensor for tensor in stacked if tensor.requires_grad]
+            losses, statistics, moved = torch.vmap(self._one_agent)(weights, copies, drawn, unit)
             total = losses.total(inverse_variances).sum()
-            gradients = torch.autograd.grad(total, learnt, materialize_grads=True)
-        return gradients, [part.detach() for part in losses], statistics
+            gradients = torch.autograd.grad(total, weights, materialize_grads=True)
+        return Outcome(list(gradients), moved, [part.detach() for part in losses], statistics)
 
     def _one_agent(
-        self, own: list[Tensor], unit: Tensor, drawn: list[Tensor]
-    ) -> tuple[Losses, Measures]:
-        named = dict(zip(self._names, own, strict=True))
+        self, weights: Tensors, buffers: Tensors, drawn: Tensors, unit: Tensor
+    ) -> tuple[Losses, Measures, Tensors]:
+        named = dict(zip(self._names, weights + buffers, strict=True))
         try:
             with answering_with(drawn):
-                outputs = torch.func.functional_call(self._alone, named, unit)
+                losses, statistics = torch.func.functional_call(self._alone, named, unit)
         except RuntimeError as error:
             if "vmap" not in str(error):
                 raise
@@ -121,10 +141,8 @@ class Stack(Group):
                 f"The channel {self.settings.channel} cannot train in a stack: {error}\n"
                 "Remove `stackable = True` from its class."
             ) from error
-        for before, after in zip(own, named.values(), strict=True):
-            if after is not before:  # the channel replaced a buffer
-                before.copy_(after.detach())
-        return outputs
+        # From `named`, which also holds any buffer that the channel has replaced.
+        return losses, statistics, [moved.detach() for moved in named.values()][len(weights) :]
 
     def _measures(self) -> list[Measures]:
         errors, channel_losses = torch.stack(self._losses).mean(dim=0)
@@ -137,5 +155,5 @@ class Stack(Group):
         for number, agent in enumerate(self.agents):
             for tensor, rows in zip(_tensors(agent).values(), self._stacked, strict=True):
                 tensor.detach().copy_(rows.detach()[number])
-        del self._stacked, self._optimizer, self._batches, self._alone, self._run
+        del self._stacked, self._buffers, self._optimizer, self._batches, self._alone, self._run
         self._statistics = {}
