@@ -74,7 +74,8 @@ def test_a_full_disk_is_named_and_loses_nothing(built, original):
     models = built / "results/models"
     models.mkdir()
     size = sum(file.stat().st_size for file in original.files("results/models/**/*.*"))
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={size // 2}", "tmpfs", models]
+    # Room for whichever job comes first, which holds its files twice as it ends; not for all four.
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={size * 3 // 4}", "tmpfs", models]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("Only root can mount a small disk.")
     try:
