@@ -18,9 +18,7 @@ class Assignment(NamedTuple):
 
 
 def nearest_codes(segments: Tensor, codebook: Tensor) -> Assignment:
-    """Search float32 `segments` (n, d) in `codebook` (L, d). A tie goes to the first code."""
-    if not segments.is_cpu:
-        return nearest_codes_in_torch(segments, codebook)
+    """Search float32 `segments` (n, d) in `codebook` (L, d) on the CPU. Ties go to the first."""
     found = Assignment(
         torch.empty(len(segments), dtype=torch.int64),
         segments.new_empty(segments.shape),

@@ -27,7 +27,9 @@ class TrainingSettings(ChannelSettings):
 
     def __post_init__(self) -> None:
         counts = [("width", 2), ("batch_size", 1), ("steps", 1)]
-        for name, least in counts + [("agents_at_once", 1)] * (self.agents_at_once is not None):
+        if self.agents_at_once is not None:
+            counts.append(("agents_at_once", 1))
+        for name, least in counts:
             value = getattr(self, name)
             if not isinstance(value, int) or value < least:
                 raise IsolectError(f"{name}={value!r}: use a whole number, {least} or more.")

@@ -121,10 +121,9 @@ class Stack(Group):
         """It changes no argument: torch 2.11 can compile a write to one ahead of a read."""
         unit = to_unit(batches.flatten(0, 1)).unflatten(0, batches.shape[:2])
         copies = [buffer.clone() for buffer in buffers]
-        with torch.enable_grad():
-            losses, statistics, moved = torch.vmap(self._one_agent)(weights, copies, drawn, unit)
-            total = losses.total(inverse_variances).sum()
-            gradients = torch.autograd.grad(total, weights, materialize_grads=True)
+        losses, statistics, moved = torch.vmap(self._one_agent)(weights, copies, drawn, unit)
+        total = losses.total(inverse_variances).sum()
+        gradients = torch.autograd.grad(total, weights, materialize_grads=True)
         return Outcome(list(gradients), moved, [part.detach() for part in losses], statistics)
 
     def _one_agent(
