@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch.distributions import Categorical
 
-from isolect.commnet.games.choose import make_game
 from isolect.commnet.learner import Learner, build_network
 from isolect.commnet.presets import commnet_settings
 from isolect.commnet.returns import returns_to_go
+from isolect.commnet.tasks.choose import make_game
 
 MEDIUM = "traffic_medium"
 CASES = [  # title, task, scale, changes

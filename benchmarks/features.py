@@ -68,7 +68,9 @@ def measure(folder, junction):
             jobs[log.relative_to(folder / "study/logs").parts[0]] += float(done[1])
     seconds |= {f"the study's `{rule}` jobs, CPU": cpu for rule, cpu in jobs.items()}
     table = folder / "study/results/tables/fig5_data.parquet"
-    timed("library: Fig. 5", render, folder / "fig5.pdf", table, "isolect.figures.overlap:draw")
+    timed(
+        "library: Fig. 5", render, folder / "fig5.pdf", table, "isolect.figures.paper.overlap:draw"
+    )
 
     subprocess.run(["isolect", "init", "project"], cwd=folder, check=True, capture_output=True)
     for name in ("results", "config.yaml"):

@@ -15,7 +15,7 @@ from measures import MIX, arithmetic, compare_losses, header, row, side_by_side
 
 import isolect
 from isolect.agents.devices import chosen_device
-from isolect.channels.registry import token_count
+from isolect.channels.lookup import token_count
 from isolect.evaluation.losses import LOSSES, seed_losses
 from isolect.pipeline.plan import OVERLAPS
 from isolect.training.forming import form_groups

@@ -12,7 +12,7 @@ import torch
 from measures import MIX, arithmetic, compare_losses, header, row, side_by_side
 
 import isolect
-from isolect.channels.registry import token_count
+from isolect.channels.lookup import token_count
 from isolect.training.forming import form_groups
 from isolect.training.scales import settings_at
 

@@ -7,8 +7,9 @@ import isolect
 
 PACKAGE = Path(isolect.__file__).parent
 ORDER = [
-    *("errors", "storage", "tables", "kernels", "data", "channels", "agents", "training"),
-    *("evaluation", "commnet", "figures", "pipeline", "cli"),
+    *("errors", "settings", "storage", "tables", "data", "channels", "agents", "training"),
+    *("evaluation", "translation", "commnet", "claims", "figures", "pipeline", "experiments"),
+    *("provenance", "cli"),
 ]
 
 
@@ -24,7 +25,7 @@ def test_imports_point_up_the_list():
     inner = [
         (owner, parts[1], file)
         for owner, parts, file in imports()
-        if parts[0] == "isolect" and parts[1:]
+        if parts[0] == "isolect" and parts[1:] and parts[1] != "accelerators"
     ]
     assert len(inner) > 100
     assert [found for found in inner if ORDER.index(found[1]) > ORDER.index(found[0])] == []

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from isolect import IsolectError, register_channel
-from isolect.channels.registry import build_channel, check_channel
+from isolect.channels.lookup import build_channel, check_channel
 from isolect.channels.settings import ChannelSettings
 
 

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isolect.commnet.engine.products import multiply
+from isolect.accelerators.commnet.products import multiply
 from isolect.commnet.learner import build_network, differentiate, isolated, make_rollout, stream
 from isolect.commnet.returns import returns_to_go
 from isolect.commnet.settings import RunSettings

@@ -5,11 +5,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from isolect.commnet.games.choose import make_game
-from isolect.commnet.games.combat import ATTACK, COOLING, EAST, LIFE, NORTH, WAIT
-from isolect.commnet.games.junction import BRAKE, GAS
 from isolect.commnet.roads import LAYOUTS, routes
 from isolect.commnet.settings import GameSettings
+from isolect.commnet.tasks.choose import make_game
+from isolect.commnet.tasks.combat import ATTACK, COOLING, EAST, LIFE, NORTH, WAIT
+from isolect.commnet.tasks.junction import BRAKE, GAS
 
 
 def started(task, episodes=1, **settings):

@@ -5,14 +5,16 @@ import pytest
 from PIL import Image
 
 import isolect
-from isolect.commnet.claims import bits_claims, stranger_claims, task_claims
+from isolect.claims.claim import as_row
+from isolect.claims.commnet import bits_claims, stranger_claims, task_claims
 from isolect.commnet.messages import write_messages
 from isolect.commnet.scores import write_curve
 from isolect.commnet.strangers import write_teams
 from isolect.commnet.trainer import train_run
-from isolect.evaluation.claims import as_row
-from isolect.figures import commnet_channels, commnet_messages, commnet_scores
-from isolect.pipeline.experiments.commnet import FIGURES
+from isolect.experiments.commnet import FIGURES
+from isolect.figures.commnet import channels as commnet_channels
+from isolect.figures.commnet import messages as commnet_messages
+from isolect.figures.commnet import scores as commnet_scores
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.tasks import closure
 from isolect.tables import read_table

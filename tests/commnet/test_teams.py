@@ -6,13 +6,13 @@ import torch
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import isolect
-from isolect.commnet.games.junction import BRAKE, GAS
 from isolect.commnet.learner import build_network
 from isolect.commnet.messages import message_log
 from isolect.commnet.parallel_env import CommNetEnv
 from isolect.commnet.runs import Run
 from isolect.commnet.settings import TASKS
 from isolect.commnet.strangers import mixed_step, score_team
+from isolect.commnet.tasks.junction import BRAKE, GAS
 
 
 def untrained(task, seed=0, **changes):

@@ -14,12 +14,12 @@ from isolect.agents.devices import placed
 from isolect.data.dataset import save_dataset
 from isolect.data.split import partition_dataset
 from isolect.evaluation.cross_validation import cross_validate_population
-from isolect.evaluation.handshake.trials import try_handshakes
 from isolect.tables import read_table
 from isolect.training.forming import form_groups
 from isolect.training.population import train_population
 from isolect.training.scales import settings_at
 from isolect.training.stack import Stack
+from isolect.translation.trials import try_handshakes
 
 SETS = [range(0, 100), range(100, 200)]
 QUICK = {"precision": "float32", "codebook_size": 32}

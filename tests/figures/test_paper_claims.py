@@ -3,10 +3,9 @@ import math
 import pandas as pd
 import pytest
 
-from isolect.evaluation import claims_on_strangers as strangers
-from isolect.evaluation import claims_on_training as training
-from isolect.evaluation.claims import as_row
-from isolect.evaluation.flags import agent_flags
+from isolect.claims import strangers, training
+from isolect.claims.claim import as_row
+from isolect.claims.flags import agent_flags
 
 
 def by_name(claims):

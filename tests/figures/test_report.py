@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from isolect.errors import IsolectError
-from isolect.figures import overlap, reconstructions
+from isolect.figures.paper import overlap, reconstructions
 from isolect.figures.render import render
 from isolect.figures.report import rebuild_command, write_report
 from isolect.pipeline import catalog
@@ -104,7 +104,7 @@ def test_class_names_stay_text_and_drawings_repeat(tmp_path, monkeypatch, shape)
     write_table(table, tmp_path / "table.parquet")
     for epoch in ("1", "99999"):
         monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
-        draw = "isolect.figures.reconstructions:draw"
+        draw = "isolect.figures.paper.reconstructions:draw"
         render(tmp_path / epoch / "figure.pdf", tmp_path / "table.parquet", draw)
     for name in ("figure.pdf", "figure.png"):
         assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "99999" / name).read_bytes()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isolect.evaluation.claims import Claim, as_row
+from isolect.claims.claim import Claim, as_row
 
 
 def judge(values, **limits):

@@ -8,9 +8,9 @@ from torch import nn
 import isolect
 from isolect import Agent, IsolectError
 from isolect.agents.building import build_agent
-from isolect.evaluation.handshake.patterns import STYLES, public_anchors
-from isolect.evaluation.handshake.taste import chosen_anchors, favourite_style, favourite_tints
 from isolect.training.scales import settings_at
+from isolect.translation.patterns import STYLES, public_anchors
+from isolect.translation.taste import chosen_anchors, favourite_style, favourite_tints
 
 
 def loss(listener, message, samples):

@@ -3,7 +3,7 @@ import torch
 
 from isolect import IsolectError, Message
 from isolect.channels.continuous import Continuous
-from isolect.evaluation.handshake.link import Link, flip_bits
+from isolect.translation.link import Link, flip_bits
 
 
 def fitted(message, bits=8):

@@ -9,8 +9,8 @@ from hypothesis.extra.numpy import arrays
 
 import isolect
 from isolect import IsolectError
-from isolect.evaluation.handshake.scores import picture_scores
 from isolect.evaluation.metrics import entropy_coded_bits
+from isolect.translation.scores import picture_scores
 
 # Few distinct values, so that ties and duplicates are common.
 POINTS = arrays(np.float64, (6, 2), elements=st.sampled_from([0.0, 0.5, 1.0]))

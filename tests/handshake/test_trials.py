@@ -10,13 +10,13 @@ from isolect.data.experiment import load_experiment
 from isolect.data.fetch import fetch_dataset
 from isolect.data.registry import source
 from isolect.data.split import partition_dataset
-from isolect.evaluation.handshake import trials
+from isolect.experiments import handshake as strangers
 from isolect.figures.handshake.summaries import by_channel
-from isolect.pipeline.experiments import strangers
 from isolect.pipeline.plan import Plan
 from isolect.tables import read_table
 from isolect.training.population import train_population
 from isolect.training.scales import settings_at
+from isolect.translation import trials
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from isolect.errors import IsolectError
-from isolect.pipeline.agreement import compare_tables, compare_with_published
 from isolect.pipeline.headline import headline
-from isolect.pipeline.manifest import MANIFEST
-from isolect.pipeline.published import publish
+from isolect.provenance.agreement import compare_tables, compare_with_published
+from isolect.provenance.manifest import MANIFEST
+from isolect.provenance.publish import publish
 from isolect.storage import sha256, write_json
 from isolect.tables import write_table
 

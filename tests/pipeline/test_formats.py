@@ -9,7 +9,7 @@ import pytest
 
 import isolect
 from isolect import storage
-from isolect.pipeline.manifest import read_manifest
+from isolect.provenance.manifest import read_manifest
 from isolect.tables import read_table, write_table
 
 FIRST = Path(__file__).parent / "formats/1"

@@ -122,7 +122,7 @@ def test_cross_training_draws_every_pair_of_strangers_and_either_codebook():
 @pytest.mark.parametrize(
     ("sets", "changes", "message"),
     [
-        ([A], {"stpes": 3}, "Unknown setting 'stpes'"),
+        ([A], {"stpes": 3}, "Unknown setting stpes"),
         ([A], {"steps": 0}, "steps=0"),
         ([A], {"agents_at_once": 0}, "agents_at_once=0"),
         ([A], {"compile": "no"}, "compile='no'"),

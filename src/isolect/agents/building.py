@@ -12,7 +12,7 @@ from isolect.agents.agent import Agent
 from isolect.agents.layers import Layers, image_listener, image_speaker, perceptron
 from isolect.agents.network import Network
 from isolect.agents.samples import Shape, grid_shape
-from isolect.channels.registry import build_channel
+from isolect.channels.lookup import build_channel
 from isolect.channels.settings import ChannelSettings
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from isolect.accelerators.cpu import convolutions, patches
+from isolect.accelerators.cpu.products import SIDE
+from isolect.accelerators.cpu.vectors import cpu_has
 from isolect.agents.layers import Layer, Layers
-from isolect.kernels import convolutions, patches
-from isolect.kernels.products import SIDE
-from isolect.kernels.vectors import cpu_has
 
 HAS_BFLOAT16 = cpu_has("avx512bf16")
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from isolect.channels.base import Channel, Transmission
-from isolect.channels.registry import build_channel, halves
+from isolect.channels.lookup import build_channel, halves
 from isolect.channels.settings import ChannelSettings
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from isolect.channels.base import Channel, Transmission
-from isolect.channels.registry import token_count
+from isolect.channels.lookup import token_count
 from isolect.channels.search import Assignment, count_codes, nearest_codes, nearest_codes_in_torch
 from isolect.channels.settings import ChannelSettings, check_quantizer
 from isolect.errors import IsolectError

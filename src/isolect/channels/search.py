@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from isolect.kernels.search import assign
+from isolect.accelerators.cpu.search import assign
 
 _DISTANCES_AT_ONCE = 1 << 24  # 64 MB: one token of the paper's largest batch and codebook
 

@@ -1,21 +1,24 @@
 """What a channel is built from. Imports no torch, so plans can check it."""
 
-from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from isolect.errors import IsolectError
+from isolect.settings import Count, Weight, checked
 
 RECIPES = ("robust", "reference")
 
 
-@dataclass(frozen=True, kw_only=True)
+@checked
 class ChannelSettings:
     channel: str = "vq32"
-    latent_dim: int = 64  # M
-    codebook_size: int = 512  # L
-    commitment: float = 0.25
-    decay: float = 0.99
-    recipe: str = "robust"
-    beta: float = 1.0  # weight of the KL term, averaged over latent values
+    latent_dim: Count = 64  # M
+    codebook_size: Count = 512  # L
+    commitment: Weight = 0.25
+    decay: Annotated[Weight, Field(lt=1)] = 0.99
+    recipe: Literal["robust", "reference"] = "robust"
+    beta: Weight = 1.0  # weight of the KL term, averaged over latent values
 
 
 def check_quantizer(

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 import numpy as np
 import torch
 
-from isolect.commnet.engine.rollout import Rollout
-from isolect.commnet.games.choose import make_game
+from isolect.accelerators.commnet.rollout import Rollout
 from isolect.commnet.model import CommNet
 from isolect.commnet.returns import returns_to_go
 from isolect.commnet.settings import RunSettings
+from isolect.commnet.tasks.choose import make_game
 from isolect.errors import IsolectError
 
 # Separate streams, so that no scored episode was trained on.

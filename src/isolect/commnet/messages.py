@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from isolect.commnet.games.junction import BRAKE, COLLISION_COST
 from isolect.commnet.learner import ANALYSIS, isolated, make_rollout, stream
 from isolect.commnet.roads import LAYOUTS
 from isolect.commnet.runs import Run, load_run
 from isolect.commnet.scores import describe
+from isolect.commnet.tasks.junction import BRAKE, COLLISION_COST
 from isolect.errors import IsolectError
 from isolect.tables import write_table
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from isolect.channels.registry import build_channel
+from isolect.channels.lookup import build_channel
 from isolect.channels.settings import ChannelSettings
 from isolect.commnet.settings import NetworkSettings, check_count
 from isolect.errors import IsolectError

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from isolect.commnet.games.choose import make_game
 from isolect.commnet.settings import GameSettings
+from isolect.commnet.tasks.choose import make_game
 from isolect.errors import IsolectError
 
 try:

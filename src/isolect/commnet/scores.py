@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from isolect.channels.registry import token_count
-from isolect.commnet.games.choose import make_game
+from isolect.channels.lookup import token_count
 from isolect.commnet.runs import Run, load_run
 from isolect.commnet.settings import RunSettings
+from isolect.commnet.tasks.choose import make_game
 from isolect.tables import write_table
 
 

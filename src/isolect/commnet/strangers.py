@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from isolect.commnet.games.choose import make_game
 from isolect.commnet.learner import ANALYSIS, isolated, stream
 from isolect.commnet.model import CommNet, State
 from isolect.commnet.runs import Run, load_run
 from isolect.commnet.scores import describe
 from isolect.commnet.settings import check_count
+from isolect.commnet.tasks.choose import make_game
 from isolect.errors import IsolectError
 from isolect.tables import write_table
 

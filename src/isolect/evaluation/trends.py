@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from isolect.channels.registry import token_count
+from isolect.channels.lookup import token_count
 
 
 def with_tokens(table: pd.DataFrame) -> pd.DataFrame:

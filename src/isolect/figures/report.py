@@ -13,8 +13,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from isolect.evaluation.claims import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED, RULE
-from isolect.evaluation.flags import LEGEND
+from isolect.claims.claim import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED, RULE
+from isolect.claims.flags import LEGEND
 from isolect.evaluation.provenance import data_name, distinct, provenance
 from isolect.storage import atomic_path
 from isolect.tables import read_table

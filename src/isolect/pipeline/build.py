@@ -22,7 +22,6 @@ from isolect.pipeline.code import IS_CHECKOUT, PACKAGE
 from isolect.pipeline.config import check_config
 from isolect.pipeline.environment import source_commit, usable_cores
 from isolect.pipeline.folder import STATE, lock_folder, prepare_folder
-from isolect.pipeline.manifest import SUMS, read_manifest, write_manifest
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.progress import Progress
 from isolect.pipeline.records import check_files, complete_records, fault
@@ -30,6 +29,7 @@ from isolect.pipeline.runner import Runner, Stopped
 from isolect.pipeline.targets import Copy, Targets
 from isolect.pipeline.tasks import Task, closure
 from isolect.pipeline.worker import explain
+from isolect.provenance.manifest import SUMS, read_manifest, write_manifest
 from isolect.storage import atomic_path, sha256
 
 
@@ -232,7 +232,7 @@ class Build:
         self._published += [copy.name for copy in copies]
 
     def list_unused(self, delete: bool) -> None:
-        from isolect.pipeline.unused import report_unused
+        from isolect.provenance.clean import report_unused
 
         with self._reported("the search for unused results", Path("logs")):
             report_unused(self.targets, self._names, delete)

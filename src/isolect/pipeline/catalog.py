@@ -19,8 +19,8 @@ from isolect.pipeline.tasks import Task
 Shown = Sequence[tuple[Figure, str]]  # figures, each with its dataset
 
 _EXPERIMENTS = [
-    import_module(f"isolect.pipeline.experiments.{module.name}")
-    for module in pkgutil.iter_modules([str(Path(__file__).with_name("experiments"))])
+    import_module(f"isolect.experiments.{module.name}")
+    for module in pkgutil.iter_modules([str(Path(__file__).parents[1] / "experiments")])
 ]
 
 
@@ -92,7 +92,7 @@ def _claims(plan: Plan, shown: Shown) -> Task:
     judged = judges(shown)
     return Task(
         rule="collect",
-        step="isolect.evaluation.verdicts:judge_claims",
+        step="isolect.claims.verdicts:judge_claims",
         output="collected/claims/{key}.parquet",
         inputs={"tables": {f.stem(d): f.table(plan, d) for f, d in shown if f.name in CLAIMS}},
         params={"judges": judged},

@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from isolect.claims.verdicts import judge_claims
 from isolect.errors import IsolectError
 from isolect.evaluation.provenance import distinct
-from isolect.evaluation.verdicts import judge_claims
 from isolect.figures.render import render
 from isolect.figures.report import write_claims, write_report
 from isolect.pipeline import catalog
 from isolect.pipeline.environment import environment, source_commit
-from isolect.pipeline.published import keep
+from isolect.provenance.publish import keep
 from isolect.tables import read_table
 
 

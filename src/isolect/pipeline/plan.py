@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
-from isolect.channels.registry import channel_modules, register_channel
+from isolect.channels.lookup import channel_modules, register_channel
 from isolect.data.registry import Source, own_source, source
 from isolect.pipeline.tasks import Task
 from isolect.training.scales import settings_at

@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from isolect.channels.registry import register_channel
+from isolect.channels.lookup import register_channel
 from isolect.errors import IsolectError
 from isolect.pipeline.records import check_files, close_record, open_record
 from isolect.pipeline.tasks import Task

@@ -1,6 +1,5 @@
 """The three scales' training settings."""
 
-from dataclasses import fields
 from typing import Any
 
 from isolect.errors import IsolectError
@@ -23,7 +22,4 @@ def settings_at(scale: str, **changes: Any) -> TrainingSettings:
     """The scale's settings, with `changes` applied."""
     if scale not in SCALES:
         raise IsolectError(f"Unknown scale {scale!r}. Use one of {', '.join(SCALES)}.")
-    known = [field.name for field in fields(TrainingSettings)]
-    if unknown := sorted(set(changes) - set(known)):
-        raise IsolectError(f"Unknown setting {unknown[0]!r}. Use one of {', '.join(known)}.")
     return TrainingSettings(**{**SCALES[scale], **changes})

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from isolect.figures.reconstructions import show_sample
+from isolect.figures.paper.reconstructions import show_sample
 from isolect.figures.style import INK, MUTED, WIDTH, canvas, channel_colour
 
 _LABEL_INCHES = 1.05

@@ -1,0 +1,33 @@
+from .agents.agent import Agent as Agent
+from .agents.checkpoints import load_agent as load_agent
+from .agents.checkpoints import load_population as load_population
+from .agents.checkpoints import save_agent as save_agent
+from .agents.message import Message as Message
+from .agents.networks import register_network as register_network
+from .channels.base import Channel as Channel
+from .channels.base import Transmission as Transmission
+from .channels.lookup import register_channel as register_channel
+from .channels.quantizer import MultiTokenQuantizer as MultiTokenQuantizer
+from .commnet.model import CommNet as CommNet
+from .commnet.presets import commnet_settings as commnet_settings
+from .commnet.trainer import train_commnet as train_commnet
+from .data.named import load_dataset as load_dataset
+from .data.own.reader import read_dataset as read_dataset
+from .data.partition import overlap_partition as overlap_partition
+from .data.scaling import scale_table as scale_table
+from .errors import IsolectError as IsolectError
+from .evaluation.metrics import code_entropy as code_entropy
+from .evaluation.metrics import lewis_game as lewis_game
+from .evaluation.metrics import perplexity as perplexity
+from .evaluation.metrics import psnr as psnr
+from .evaluation.metrics import topographic_similarity as topographic_similarity
+from .evaluation.pairs import cross_validate as cross_validate
+from .training.api import train_isolated as train_isolated
+from .training.api import train_together as train_together
+from .translation.api import handshake as handshake
+from .translation.api import introduce as introduce
+from .translation.methods.relative import relative_listener as relative_listener
+from .translation.translator import Translator as Translator
+from .translation.translator import load_translator as load_translator
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Hand-tuned code. Each piece is chosen when it fits, and tested against the plain module."""

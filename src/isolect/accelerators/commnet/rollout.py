@@ -1,0 +1,162 @@
+"""Play a batch of episodes, then differentiate it from what playing left behind."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+from numpy import ndarray
+
+from isolect.accelerators.commnet import kernels
+from isolect.accelerators.commnet.cells import CELLS
+from isolect.accelerators.commnet.links import Backward, exchange
+from isolect.accelerators.commnet.products import multiply
+from isolect.accelerators.commnet.tape import Pass
+from isolect.commnet.model import CommNet
+from isolect.commnet.tasks.base import Game
+
+
+@dataclass
+class Step:
+    slots: ndarray  # of each row
+    features: ndarray
+    heads: ndarray = field(init=False)
+    links: dict[int, Backward] = field(default_factory=dict)
+
+
+class Rollout:
+    """Runs `net` on `game` with one row per agent present. Records are (time, episodes, slots).
+
+    Without `reset_on_join`, a recurrent module's idle slots have rows too: newcomers inherit them.
+    """
+
+    def __init__(self, net: CommNet, game: Game, reset_on_join: bool, reach: int | None = None):
+        self.net, self.game, self.reach = net, game, reach
+        self.skips_idle = reset_on_join or not net.recurrent
+        self.cell = CELLS[net.settings.module](net.settings)
+        self.weights = {name: p.detach().numpy() for name, p in net.named_parameters(recurse=False)}
+        rows = game.alive.size
+        self.start = Pass(net, rows)
+        self.tape = [[Pass(net, rows) for _ in range(net.passes)] for _ in range(game.horizon)]
+        shape = (game.horizon, *game.alive.shape)
+        self.alive, self.joined = np.zeros((2, *shape), np.bool_)
+        self.rewards, self.baselines = np.zeros((2, *shape), np.float32)
+        self.actions = np.zeros(shape, np.int64)
+        self.positions = np.zeros((*shape, 2), np.int64)
+        self.steps: list[Step] = []
+
+    def play(self, rng: np.random.Generator, difficulty: float = 1.0) -> int:
+        """Play new episodes to their ends, and return the number of environment steps."""
+        game = self.game
+        game.reset(rng, difficulty)
+        self.steps, self.alive[:], self.rewards[:] = [], False, 0
+        rows = np.full(game.alive.size, -1)
+        env_steps = 0
+        for time in range(game.horizon):
+            if not (running := int(np.count_nonzero(game.running))):
+                break
+            env_steps += running
+            self.alive[time], self.joined[time] = game.alive, game.joined
+            self.positions[time] = game.positions
+            self._act(time, rows, rng)
+            game.step(self.actions[time])
+            self.rewards[time] = game.rewards
+        return env_steps
+
+    def _before(self, time: int, index: int) -> Pass:
+        if index:
+            return self.tape[time][index - 1]
+        return self.tape[time - 1][0] if time and self.net.recurrent else self.start
+
+    def _act(self, time: int, rows: ndarray, rng: np.random.Generator) -> None:
+        net, game, weights = self.net, self.game, self.weights
+        first, alive = self.tape[time][0], game.alive.ravel()
+        if self.skips_idle:
+            running, fresh = alive, game.joined.ravel()
+        else:
+            running, fresh = game.running.repeat(game.alive.shape[1]), np.zeros_like(alive)
+        slots = np.empty_like(rows)
+        count = kernels.pack(running, fresh, rows, slots, first.before, self._before(time, 0).after)
+        step = Step(slots[:count], game.features.reshape(len(rows), -1).take(slots[:count], 0))
+        speakers = np.where(alive, rows, -1).reshape(game.alive.shape)
+        neighbours = None if self.reach is None else game.neighbours(self.reach)
+
+        for index, now in enumerate(self.tape[time]):
+            now.count, last = count, self._before(time, index)
+            mix, bias, sees = net.schedule[index]
+            if index or net.recurrent:
+                last.states.take(now.before[:count], 0, now.inputs[:count], "wrap")
+                multiply(now.inputs[:count], weights["mix"][mix], now.gates[:count], False)
+            else:
+                now.gates[:count] = 0
+            features = step.features if sees else step.features[:, :0].copy()
+            add_input = partial(_add_input, features, weights["encoder"], weights["bias"][bias])
+            self.cell.forward(now, last, add_input)
+            if net.speaks_after(index):
+                step.links[index] = exchange(net, now.states[:count], speakers, neighbours)
+
+        step.heads = weights["decoder_bias"][None].repeat(count, 0)
+        multiply(self.hidden(time), weights["decoder"], step.heads, True)
+        choices = (self.actions[time].ravel(), self.baselines[time].ravel())
+        kernels.sample(step.heads, step.slots, rng.random(count), *choices)
+        self.steps.append(step)
+
+    def hidden(self, time: int, index: int = -1) -> ndarray:
+        """The rows of h after one of a step's passes."""
+        now = self.tape[time][index]
+        return now.states[: now.count, : self.net.settings.hidden]
+
+    def backward(
+        self, d_log_prob: ndarray, d_baseline: ndarray, d_entropy: ndarray, d_channel: float
+    ) -> None:
+        """Set every parameter's gradient from a loss's, through whole episodes. Uses up the tape.
+
+        The arrays are float32 like the records, and zero for absent agents. `d_log_prob` serves
+        for both the action and the symbols of a step.
+        """
+        net, weights = self.net, self.weights
+        for parameter in net.parameters():
+            parameter.grad = torch.zeros_like(parameter)
+        grads = {name: getattr(net, name).grad.numpy() for name in weights}
+        unmix = np.ascontiguousarray(weights["mix"].transpose(0, 2, 1))
+        undecode = np.ascontiguousarray(weights["decoder"].T)
+        ones = np.ones((1, self.game.alive.size), np.float32)
+        # What the pass after sends back. The last row stays zero, for rows with no successor.
+        d_inputs, d_memory = np.zeros_like(self.start.states), np.zeros_like(self.start.memory)
+
+        for time, step in reversed(list(enumerate(self.steps))):
+            count = len(step.slots)
+            per_slot = (self.actions, d_log_prob, d_baseline, d_entropy)
+            kernels.heads_backward(step.heads, step.slots, *(x[time].ravel() for x in per_slot))
+            multiply(self.hidden(time).T, step.heads, grads["decoder"], True)
+            multiply(ones[:, :count], step.heads, grads["decoder_bias"][None], True)
+            for index, now in reversed(list(enumerate(self.tape[time]))):
+                decoded = index == net.passes - 1
+                if decoded and not (net.recurrent and time + 1 < len(self.steps)):
+                    now.after[:count] = -1
+                d_states = d_inputs.take(now.after[:count], 0)
+                d_carried = d_memory.take(now.after[:count], 0)
+                if index in step.links:
+                    step.links[index](d_states, d_log_prob[time], d_channel)
+                d_hidden = np.ascontiguousarray(d_states[:, : net.settings.hidden])
+                if decoded:
+                    multiply(step.heads, undecode, d_hidden, True)
+
+                mix, bias, sees = net.schedule[index]
+                features = step.features if sees else step.features[:, :0].copy()
+                take = partial(_take_gradient, features, grads["encoder"], grads["bias"][bias])
+                self.cell.backward(now, self._before(time, index), d_hidden, d_carried, take)
+                if index or net.recurrent:
+                    multiply(now.inputs[:count].T, now.gates[:count], grads["mix"][mix], True)
+                    multiply(now.gates[:count], unmix[mix], d_inputs[:count], False)
+                    d_memory[:count] = d_carried
+
+
+def _add_input(
+    features: ndarray, table: ndarray, bias: ndarray, gates: ndarray, scale: ndarray
+) -> None:
+    kernels.embed(gates, features, table, bias, scale)
+
+
+def _take_gradient(features: ndarray, d_table: ndarray, d_bias: ndarray, d_gates: ndarray) -> None:
+    kernels.embed_backward(d_gates, features, d_table, d_bias)

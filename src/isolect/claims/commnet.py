@@ -1,0 +1,121 @@
+"""What the CommNet tables are held to. Imports no torch."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from isolect.claims.claim import Claim
+from isolect.commnet.published import BUDGETS, NOTE, published_score
+
+# What counts as solving a task.
+LEVER_TARGETS = {"supervised": 0.98, "reinforce": 0.90}
+FAILURE_TARGETS = {("traffic_easy", "mlp"): 0.01, ("traffic_medium", "lstm"): 0.016}
+
+
+def variant_names(table: pd.DataFrame) -> pd.Series:
+    """A row's channel, or its controller if it has none."""
+    return table.channel.where(table.channel != "", table.controller)
+
+
+def families(table: pd.DataFrame) -> pd.Series:
+    """What, besides the controller, tells a task's runs apart."""
+    names = table.training if table.task.iloc[0] == "levers" else table.module.str.upper()
+    if table.vision.nunique() == 1:
+        return names
+    side = (2 * table.vision + 1).astype(str)
+    return names + ", sees " + side + "x" + side
+
+
+def method(rows: pd.DataFrame) -> str:
+    """How the rows' runs were trained, in a few words."""
+    first = rows.iloc[0]
+    words = [{"adam": "Adam", "rmsprop": "RMSProp"}[first.optimiser]]
+    if (rows.training == "reinforce").any():
+        words.append(f"{first.returns} return")
+    steps = f"{first.budget / 1e6:g}M" if first.budget >= 1e5 else f"{first.budget:,}"
+    return ", ".join([*words, f"{steps} steps"])
+
+
+def _by_seed(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(name=variant_names(rows)).pivot(index="seed", columns="name", values="score")
+
+
+def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
+    for family, rows in table[table.final].groupby(families(table)):
+        task, module, training = rows.iloc[0][["task", "module", "training"]]
+        scores, junction = _by_seed(rows), task.startswith("traffic")
+        if not {"commnet", "independent"} <= set(scores):
+            continue
+        ours, alone = (
+            published_score(task, module, training, c) for c in ("commnet", "independent")
+        )
+        name = "_".join(["commnet", task, *re.findall(r"\w+", str(family).lower())])
+        who = f"CommNet ({family})"
+        budget = f" of the published {BUDGETS[task] / 1e6:g}M" if task in BUDGETS else ""
+        shared = {"evidence": rows, "percent": True, "flags": [method(rows) + budget, NOTE]}
+        metric = "failure rate" if junction else "win rate" if task == "combat" else "score"
+        sign = -1 if junction else 1
+        yield Claim(
+            name=f"{name}_beats_independent",
+            statement=f"{who} does better than independent agents.",
+            measure=f"{'fall' if junction else 'rise'} in {metric}, in points",
+            per_seed=sign * (scores.commnet - scores.independent),
+            above=0,
+            paper=sign * (ours - alone),
+            **shared,
+        )
+        bound: dict[str, Any]
+        if task == "levers":
+            least = LEVER_TARGETS[training]
+            statement, bound = f"{who} scores over {least:.0%}.", {"above": least}
+        elif most := FAILURE_TARGETS.get((task, module)):
+            statement, bound = f"{who} fails under {most:.1%} of episodes.", {"below": most}
+        else:
+            continue
+        yield Claim(
+            name=f"{name}_level",
+            statement=statement,
+            measure=metric,
+            per_seed=scores.commnet,
+            paper=ours,
+            **shared | bound,
+        )
+
+
+def bits_claims(table: pd.DataFrame) -> Iterator[Claim]:
+    rows = table[table.final]
+    scores = _by_seed(rows)
+    quantised = rows[rows.channel != ""].sort_values("bits").channel
+    for channel in quantised.iloc[[0, -1]].unique():
+        yield Claim(
+            name=f"commnet_{channel}_beats_independent",
+            statement=f"Cars that talk through {channel} fail less often than silent ones.",
+            measure="fall in failure rate, in points",
+            per_seed=scores.independent - scores[channel],
+            evidence=rows,
+            above=0,
+            percent=True,
+            flags=[method(rows), "our question, not a paper's claim"],
+        )
+
+
+def stranger_claims(table: pd.DataFrame) -> Iterator[Claim]:
+    scores = _by_seed(table[table.team == "strangers"])
+    richest = table[table.channel != ""].sort_values("bits").channel.iloc[-1]
+    yield Claim(
+        name="commnet_discrete_helps_strangers",
+        statement=f"Among strangers, cars that talk through {richest} fail less often than cars "
+        "that send continuous messages.",
+        measure="fall in failure rate, in points",
+        per_seed=scores.commnet - scores[richest],
+        evidence=table,
+        above=0,
+        percent=True,
+        flags=[
+            method(table),
+            "our question, not a paper's claim",
+            "neighbouring teams share a run",
+        ],
+    )

@@ -1,0 +1,138 @@
+"""The paper's claims about codebooks and learning speed, each from one figure's table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from isolect.claims.claim import Claim, direction
+from isolect.claims.flags import agent_flags, is_echoed
+from isolect.evaluation.losses import settled
+from isolect.evaluation.trends import change_per_doubling, once_started, with_tokens
+
+MANY_TOKENS = 8
+# Even perfectly even use leaves some codes unpicked in a step of finitely many look-ups.
+FULL_USE = 0.9
+
+
+def _claim(
+    rows: pd.DataFrame, per_seed: pd.Series, control: pd.Series | None = None, **text: Any
+) -> Claim:
+    """A claim with one limit, flagged if `control` clears that limit by much less, or not."""
+    claim = Claim(per_seed=per_seed, evidence=rows, flags=agent_flags(rows), **text)
+    if control is None or direction(claim) != "as claimed":
+        return claim
+    limit = text.get("above", claim.below)
+    if is_echoed(per_seed.mean() - limit, control.mean() - limit):
+        return claim
+    return replace(claim, flags=[*claim.flags, "control disagrees"])
+
+
+def difference_claims(table: pd.DataFrame) -> Iterator[Claim]:
+    """Fig. 2."""
+    pairs = table.dropna(subset="other")
+    own = pairs["agent"] == pairs["other"]
+    within, between = (rows.groupby("seed")["cosine"].mean() for rows in (pairs[own], pairs[~own]))
+    yield _claim(
+        table,
+        within - between,
+        name="codebooks_differ",
+        statement="Agents that learned alone on the same data have different codebooks",
+        measure="cosine with the closest own code, less that with another agent's closest",
+        above=0,
+    )
+
+
+def evenness_claims(usage: pd.DataFrame) -> Iterator[Claim]:
+    """Fig. 10."""
+    for recipe, rows in with_tokens(usage).groupby("recipe"):
+        change = {
+            counting: change_per_doubling(counted, "tokens", "share_variance")
+            for counting, counted in rows.groupby("counting")
+        }
+        yield _claim(
+            rows,
+            change["all"],
+            change["equal"],
+            name=f"tokens_even_out_use_{recipe}",
+            statement=f"More tokens use the codebook more evenly ({recipe} recipe)",
+            measure="change in the variance of the codes' shares per doubling of tokens",
+            below=0,
+            percent=True,
+        )
+
+
+def full_use_claims(curves: pd.DataFrame) -> Iterator[Claim]:
+    """Fig. 11."""
+    many = with_tokens(curves[settled(curves["step"])]).query(f"tokens >= {MANY_TOKENS}")
+    for recipe, rows in many.groupby("recipe"):
+        used = rows.groupby(["seed", "tokens"])[["used_all", "used_equal"]].mean()
+        least = used.groupby("seed").min()
+        yield _claim(
+            rows,
+            least["used_all"],
+            least["used_equal"],
+            name=f"full_use_from_8_tokens_{recipe}",
+            statement=f"From {MANY_TOKENS} tokens on, the codebook is used fully ({recipe} recipe)",
+            measure="share of codes used in a step, in the model that uses fewest",
+            above=FULL_USE,
+            percent=True,
+        )
+
+
+def quantisation_claims(curves: pd.DataFrame) -> Iterator[Claim]:
+    """Fig. 12."""
+    for recipe, rows in with_tokens(curves[settled(curves["step"])]).groupby("recipe"):
+        yield _claim(
+            rows,
+            change_per_doubling(rows, "tokens", "quantisation_loss"),
+            name=f"tokens_raise_quantisation_loss_{recipe}",
+            statement=f"The quantisation loss settles higher with more tokens ({recipe} recipe)",
+            measure="change per doubling of tokens",
+            above=0,
+            percent=True,
+        )
+
+
+def distance_claims(distances: pd.DataFrame) -> Iterator[Claim]:
+    """Fig. 13."""
+    for (recipe, channel), rows in distances.groupby(["recipe", "channel"]):
+        by_seed = rows.sort_values("step").groupby("seed")[["eq5_distance", "shape_distance"]]
+        change = by_seed.last() / by_seed.first() - 1
+        yield _claim(
+            rows,
+            change["eq5_distance"],
+            change["shape_distance"],
+            name=f"codebooks_converge_{channel}_{recipe}",
+            statement=f"{channel} agents' codebooks draw closer in training ({recipe} recipe)",
+            measure="change in Eq. 5 from the first record to the last",
+            below=0,
+            percent=True,
+        )
+
+
+def speed_claims(curves: pd.DataFrame) -> Iterator[Claim]:
+    """Fig. 14. The lower the mean test loss over training, the faster the learning."""
+    curves = once_started(curves)
+    discrete = with_tokens(curves)
+    yield _claim(
+        discrete,
+        change_per_doubling(discrete, "tokens", "test_loss"),
+        name="tokens_learn_faster",
+        statement="In cross-training, more tokens learn faster",
+        measure="change in the mean test loss over training per doubling of tokens",
+        below=0,
+        percent=True,
+    )
+    mean = curves.pivot_table(index="seed", columns="channel", values="test_loss")
+    rival = mean.drop(columns="ae").mean().idxmin()
+    yield _claim(
+        curves,
+        1 - mean["ae"] / mean[rival],
+        name="ae_learns_fastest",
+        statement="In cross-training, ae learns fastest",
+        measure=f"1 - ae / {rival} (the fastest other), in mean test loss over training",
+        above=0,
+        percent=True,
+    )

@@ -1,0 +1,1 @@
+"""CommNet's figures."""

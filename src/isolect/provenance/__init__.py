@@ -1,0 +1,1 @@
+"""What results were made from: recording, verifying, publishing and cleaning."""

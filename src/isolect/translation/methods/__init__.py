@@ -1,0 +1,1 @@
+"""Ways to fit a translator, one file each."""

@@ -1,0 +1,104 @@
+"""A published baseline: relative representations (Moschella et al. 2023, arXiv:2209.15430).
+
+Each vector is described by its cosines to the same agent's vectors for the anchors. An ordinary
+listener cannot read cosines, so this method alone needs a decoder that was trained for it.
+"""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from isolect.agents.agent import Agent
+from isolect.agents.samples import as_samples, to_unit
+from isolect.channels.continuous import Continuous
+from isolect.errors import IsolectError
+from isolect.translation.anchors import resolve_anchors, usual_count
+from isolect.translation.descent import descend
+from isolect.translation.lesson import Lesson
+from isolect.translation.link import said
+from isolect.translation.translator import Translator
+
+_LANDMARKS = 128  # cells of the anchors, and so cosines per vector
+_MOST_SAMPLES, _BATCH, _RATE = 1024, 32, 1e-3
+
+
+def _cosines(vectors: Tensor) -> Translator:
+    """The map to an agent's relative representation, given its vectors for the anchors."""
+    cells = vectors.flatten(0, 2)
+    order = torch.randperm(len(cells), generator=torch.Generator().manual_seed(0))
+    landmarks = cells[order[:_LANDMARKS]]
+    mean = landmarks.mean(dim=0)
+    return Translator(
+        method="relative",
+        speaker_shape=tuple(vectors.shape[1:]),
+        listener_shape=(*vectors.shape[1:3], len(landmarks)),
+        unit_length=True,
+        mean=mean,
+        basis=nn.functional.normalize(landmarks - mean, dim=-1).T,
+    )
+
+
+class _RelativeSpeaker(nn.Module):
+    def __init__(self, agent: Agent, anchors: Tensor) -> None:
+        super().__init__()
+        self.agent, self.anchors = agent, to_unit(anchors).cpu()
+        self.cosines = _cosines(said(agent, anchors).vectors)
+
+    def forward(self, unit: Tensor) -> Tensor:
+        return self.cosines(self.agent.channel(self.agent.encode(unit)).vectors).vectors
+
+
+def relative_listener(
+    listener: Agent,
+    samples: Any,
+    anchors: Any = None,
+    *,
+    seed: int = 0,
+    style: str = "mixed",
+    steps: int = 150,
+) -> Agent:
+    """A copy of `listener` whose decoder is retrained to read relative representations.
+
+    `samples` are the listener's own training data. The decoder gets a linear first layer, which
+    starts at its least-squares value. Give `handshake` the same `anchors`, `seed` and `style`.
+    """
+    agent = copy.deepcopy(listener).eval()
+    anchors = usual_count(agent) if anchors is None else anchors
+    speaker = _RelativeSpeaker(agent, resolve_anchors(anchors, agent, seed, style)[0])
+    random = torch.Generator().manual_seed(seed)
+    samples = as_samples(samples).cpu()
+    samples = samples[torch.randperm(len(samples), generator=random)[:_MOST_SAMPLES]]
+    latents, wanted = said(agent, samples).vectors, to_unit(samples).to(agent.device)
+    cosines = speaker.cosines(latents).vectors
+
+    rows = nn.functional.pad(cosines.flatten(0, 2), (0, 1), value=1)
+    moments = (rows.T @ rows).double() + 1e-3 * len(rows) * torch.eye(rows.shape[1])
+    solution = torch.linalg.solve(moments, (rows.T @ latents.flatten(0, 2)).double()).float()
+    first = nn.utils.skip_init(nn.Linear, cosines.shape[-1], latents.shape[-1])
+    first.load_state_dict({"weight": solution[:-1].T, "bias": solution[-1]})
+    decoder = nn.Sequential(first.to(agent.device), copy.deepcopy(agent.listener))
+    cosines = cosines.to(agent.device)
+
+    def loss(batch: Tensor) -> Tensor:
+        return (decoder(cosines[batch]) - wanted[batch]).square().mean()
+
+    batches = torch.randint(len(samples), (steps, _BATCH), generator=random)
+    descend(
+        loss, batches.to(agent.device).unbind(), {weight: _RATE for weight in decoder.parameters()}
+    )
+    shape = tuple(cosines.shape[1:])
+    return Agent(speaker, Continuous(shape[-1]), decoder, agent.sample_shape, shape).eval()
+
+
+def fit_relative(lesson: Lesson) -> Translator:
+    encoder = lesson.listener.speaker
+    if not isinstance(encoder, _RelativeSpeaker) or not encoder.anchors.equal(lesson.anchors.cpu()):
+        raise IsolectError(
+            'method="relative" needs a decoder trained for these very anchors. Make one with '
+            "isolect.relative_listener(listener, its_training_samples, anchors), and pass that."
+        )
+    if lesson.heard.shape[1:3] != lesson.own.shape[1:3]:
+        raise IsolectError('method="relative" needs equal latent grids. Use the default method.')
+    return _cosines(lesson.heard)
