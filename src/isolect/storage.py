@@ -13,7 +13,7 @@ from isolect.errors import IsolectError
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # safetensors writes several metadata entries in random order, so all of ours share one.
 METADATA_KEY = "isolect"
 
