@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from isolect.evaluation import codebooks, traces
-from isolect.evaluation.losses import replicates, speaker_losses, understood
+from isolect.evaluation.losses import mean_losses, replicates, understood
 
 
 def test_a_speakers_own_listener_is_kept_out_of_its_stranger_loss():
     pairs = pd.DataFrame(
         {"listener": [0, 1, 2], "loss": [1, 4, 6], "shuffled_loss": [50, 8, 10]}
     ).assign(seed=0, speaker=0, blind_loss=7)
-    losses = speaker_losses(pairs, [])
+    losses = mean_losses(pairs, ["seed"])
     assert losses[["stranger", "shuffled", "own", "blind"]].to_numpy().tolist() == [[5, 9, 1, 7]]
     assert understood(losses) == 0.5
     assert math.isnan(understood(losses.assign(own=7)))

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from isolect.claims import strangers, training
-from isolect.claims.claim import as_row
 from isolect.claims.flags import agent_flags
+from isolect.claims.verdicts import as_row
 
 
 def by_name(claims):

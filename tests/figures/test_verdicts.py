@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isolect.claims.claim import Claim, as_row
+from isolect.claims.verdicts import Claim, as_row
 
 
 def judge(values, **limits):

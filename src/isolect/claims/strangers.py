@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from isolect.claims.claim import Claim
 from isolect.claims.flags import agent_flags, is_echoed
-from isolect.evaluation.losses import seed_losses, whole_messages
-from isolect.evaluation.trends import change_per_doubling, with_tokens
+from isolect.claims.trends import change_per_doubling, with_tokens
+from isolect.claims.verdicts import Claim
+from isolect.evaluation.losses import mean_losses, whole_messages
 
 # By how much vq32's loss is lower than ae's, in the paper's sections IV-A and IV-B.
 PAPER_MARGINS = {"mnist": 0.321, "cifar10": 0.106, "celeba": 0.037, "retinopathy": 0.071}
@@ -23,7 +23,7 @@ Measure = Callable[[pd.DataFrame, str], pd.Series]
 
 def _claim(pairs: pd.DataFrame, by: str, compute: Measure, **claim: Any) -> Claim:
     """Measure the strangers' loss across the conditions `by`, and the shuffled control alike."""
-    losses = seed_losses(pairs, [by])
+    losses = mean_losses(pairs, [by, "seed"])
     per_seed = compute(losses, "stranger")
     flags = agent_flags(pairs)
     if is_echoed(per_seed.mean(), compute(losses, "shuffled").mean()):

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from isolect.claims.claim import Claim, direction
 from isolect.claims.flags import agent_flags, is_echoed
-from isolect.evaluation.losses import settled
-from isolect.evaluation.trends import change_per_doubling, once_started, with_tokens
+from isolect.claims.trends import change_per_doubling, once_started, with_tokens
+from isolect.claims.verdicts import Claim, direction
+from isolect.evaluation.traces import settled
 
 MANY_TOKENS = 8
 # Even perfectly even use leaves some codes unpicked in a step of finitely many look-ups.

@@ -1,13 +1,10 @@
 """From a table of pairs to the four losses that are always shown together."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
-import numpy as np
 import pandas as pd
 
 LOSSES = ["stranger", "shuffled", "own", "blind"]
-Steps = TypeVar("Steps", np.ndarray, pd.Series)
 
 
 def whole_messages(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -15,8 +12,8 @@ def whole_messages(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs[pairs["part"] == "both"] if "part" in pairs else pairs
 
 
-def speaker_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """One row per `by`, seed and speaker, with the columns in LOSSES.
+def mean_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """One row per `by`, with the columns in LOSSES.
 
     `stranger` and `shuffled` are means over the other agents' listeners, sent the right and a
     wrong sample's message; `own` is the speaker's own listener; `blind` needs no message.
@@ -28,20 +25,15 @@ def speaker_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
         own=pairs["loss"].where(is_own),
         blind=pairs["blind_loss"],
     )
-    return losses.groupby([*by, "seed", "speaker"], as_index=False)[LOSSES].mean()
-
-
-def seed_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """One row per `by` and seed. Pairs share agents, so only seeds are independent."""
-    return speaker_losses(pairs, by).groupby([*by, "seed"], as_index=False)[LOSSES].mean()
+    return losses.groupby(list(by), as_index=False, sort=False)[LOSSES].mean()
 
 
 def replicates(pairs: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, str]:
     """The rows to draw a spread over, and their name: seeds or, given one seed, speakers."""
     seeds = pairs["seed"].nunique()
     if seeds > 1:
-        return seed_losses(pairs, by), f"{seeds} seeds"
-    return speaker_losses(pairs, by), f"{pairs['speaker'].nunique()} speakers (one seed)"
+        return mean_losses(pairs, [*by, "seed"]), f"{seeds} seeds"
+    return mean_losses(pairs, [*by, "speaker"]), f"{pairs['speaker'].nunique()} speakers (one seed)"
 
 
 def understood(losses: pd.DataFrame) -> float:
@@ -55,6 +47,5 @@ def understood(losses: pd.DataFrame) -> float:
     return float((mean["shuffled"] - mean["stranger"]) / (mean["shuffled"] - mean["own"]))
 
 
-def settled(steps: Steps) -> Steps:
-    """Which of these steps lie in the last quarter of training."""
-    return steps > 0.75 * steps.max()
+def seed_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    return mean_losses(pairs, [*by, "seed"])

@@ -1,4 +1,4 @@
-"""Measures of communication other than the mean squared error. All take arrays or CPU tensors."""
+"""Measures of communication, and a loss's two controls. All take arrays or CPU tensors."""
 
 import math
 from typing import NamedTuple
@@ -12,6 +12,32 @@ from isolect.errors import IsolectError
 class LewisScore(NamedTuple):
     accuracy: float
     chance: float
+
+
+def blind_loss(samples: ArrayLike) -> float:
+    """The loss of always guessing the samples' mean, on the 0..1 scale."""
+    rows = np.asarray(samples)
+    # A few columns at a time, since the variance takes a float64 copy.
+    parts = np.array_split(rows.reshape(len(rows), -1), 1 + rows.size // 2**22, axis=1)
+    variances = np.concatenate([part.var(axis=0, dtype=np.float64) for part in parts])
+    return float(variances.mean()) / (255**2 if rows.dtype == np.uint8 else 1)
+
+
+def with_controls(loss: float, spread: float, blind: float, count: int) -> dict[str, float]:
+    """The loss of pictures y of `count` samples x, with the shuffled and blind losses.
+
+    `spread` is the mean of (y - mean x)². Over all a and b, (y_a - x_b)² has the mean
+    spread + blind; the shuffled loss leaves out a = b.
+    """
+    shuffled = (count * (spread + blind) - loss) / (count - 1)
+    return {"loss": loss, "shuffled_loss": shuffled, "blind_loss": blind}
+
+
+def picture_losses(pictures: ArrayLike, samples: ArrayLike) -> dict[str, float]:
+    """`loss`, `shuffled_loss` and `blind_loss` of a listener's pictures of 2 samples or more."""
+    y, x = _paired_rows(pictures, samples)
+    loss, spread = (float(np.square(y - target).mean()) for target in (x, x.mean(axis=0)))
+    return with_controls(loss, spread, blind_loss(x), len(x))
 
 
 def psnr(loss: float) -> float:
@@ -86,7 +112,7 @@ def topographic_similarity(
     from scipy.stats import rankdata  # slow to import, and needed here only
 
     discrete = np.asarray(messages).dtype.kind in "iub"
-    true, said = _paired_rows(samples, messages, scale_second=False)
+    true, sent = _paired_rows(samples, messages, scale_second=False)
     if len(true) < 3 or pairs < 3:
         raise IsolectError("Topographic similarity needs at least 3 samples and 3 pairs.")
     random = np.random.default_rng(seed)
@@ -97,7 +123,7 @@ def topographic_similarity(
         gaps = (rows[i] - rows[j] for i, j in zip(first, second, strict=True))
         return rankdata([np.count_nonzero(gap) if hamming else gap @ gap for gap in gaps])
 
-    ranks = distance_ranks(true, False), distance_ranks(said, discrete)
+    ranks = distance_ranks(true, False), distance_ranks(sent, discrete)
     return float(np.corrcoef(*ranks)[0, 1]) if all(map(np.ptp, ranks)) else math.nan
 
 

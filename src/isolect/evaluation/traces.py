@@ -2,17 +2,23 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from isolect.data.experiment import load_experiment
-from isolect.evaluation.losses import settled
+from isolect.evaluation.metrics import blind_loss
 from isolect.tables import write_table
 from isolect.training.trace import Trace, load_traces
 
 # How look-ups were counted -> the trace's (records, codes) array.
 _COUNTINGS = {"all": "counts", "equal": "counts_equal"}
+
+
+def settled(steps: Any) -> Any:
+    """Which of these steps, an array or a column, lie in the last quarter of training."""
+    return steps > 0.75 * steps.max()
 
 
 def tabulate_curves(output: Path, population: Path, dataset: Path, partition: Path) -> None:
@@ -52,19 +58,17 @@ def usage(trace: Trace) -> pd.DataFrame:
 
 
 def outcomes(traces: list[Trace], dataset: Path, partition: Path) -> pd.DataFrame:
-    """One row per agent, with what shows whether it learned: see `evaluation.flags`."""
+    """One row per agent, with what shows whether it learned: see `claims.flags`."""
     samples, split = load_experiment(dataset, partition)
-    full_scale = 255 if samples.dtype == np.uint8 else 1
     rows = []
     for agent, trace in enumerate(traces):
         # The blind guess for a training loss is the mean of the agent's own training samples.
         seen = split.validation if "test_loss" in trace else split.train[agent]
-        seen = seen[:: max(1, len(seen) // 2000)]
         late = settled(trace["step"])
         row = {
             "agent": agent,
             "settled_loss": float(trace.get("test_loss", trace["loss"])[late].mean()),
-            "blind_loss": float(samples[seen].var(axis=0, dtype=np.float64).mean()) / full_scale**2,
+            "blind_loss": blind_loss(samples[seen[:: max(1, len(seen) // 2000)]]),
         }
         if "counts" in trace:
             row["codes_used"] = int(trace["counts"][late].any(axis=0).sum())

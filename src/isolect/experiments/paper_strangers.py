@@ -2,13 +2,18 @@
 
 from functools import partial
 
-from isolect.experiments.sweeps import LOW_OVERLAP, labelled, pair_tables, token_channels
+from isolect.experiments.sweeps import (
+    CODEBOOK_SIZES,
+    LOW_OVERLAP,
+    labelled,
+    pair_tables,
+    token_channels,
+)
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.tasks import Task
 
 HIGH_OVERLAP = 0.9
-CODEBOOK_SIZES = (16, 64, 256, 512, 1024)
 
 
 def _by_overlap(plan: Plan, dataset: str) -> list[Task]:
@@ -107,7 +112,7 @@ FIGURES = [
     ),
 ]
 
-SUMMARIES = {"fig5": "isolect.figures.paper.summaries:mean_losses"}
+SUMMARIES = {"fig5": "isolect.figures.paper.summaries:by_channel"}
 
 _JUDGES = "isolect.claims.strangers"
 CLAIMS = {

@@ -9,6 +9,7 @@ from isolect.pipeline.tasks import Task
 
 LOW_OVERLAP = 0.1  # the paper's for Fig. 13, and our reading of Figs. 6 and 9
 TOKENS = (1, 2, 4, 8, 16, 32)
+CODEBOOK_SIZES = (16, 64, 256, 512, 1024)
 
 
 def token_channels(plan: Plan, dataset: str, tokens: Iterable[int] = TOKENS) -> list[str]:

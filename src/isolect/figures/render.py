@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 from matplotlib.transforms import Bbox
 
-from isolect.evaluation.provenance import provenance
+from isolect.claims.labels import provenance
 from isolect.figures.style import MUTED, theme
 from isolect.storage import atomic_path
 from isolect.tables import read_table

@@ -13,9 +13,9 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from isolect.claims.claim import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED, RULE
 from isolect.claims.flags import LEGEND
-from isolect.evaluation.provenance import data_name, distinct, provenance
+from isolect.claims.labels import data_name, distinct, provenance
+from isolect.claims.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED, RULE
 from isolect.storage import atomic_path
 from isolect.tables import read_table
 

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from isolect.claims.labels import distinct
 from isolect.evaluation.losses import replicates
-from isolect.evaluation.provenance import distinct
 from isolect.figures import controls
 from isolect.figures.style import GREEN, channel_line, channel_lines, letter, panels
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from isolect.channels.settings import RECIPES
-from isolect.evaluation.losses import settled
-from isolect.evaluation.trends import once_started, with_tokens
+from isolect.claims.trends import once_started, with_tokens
+from isolect.evaluation.traces import settled
 from isolect.figures.controls import BLIND
 from isolect.figures.style import INK, MUTED, channel_lines, legend_below, letter, panels, tick_at
 

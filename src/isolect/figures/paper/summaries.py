@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from isolect.evaluation.losses import LOSSES, seed_losses, whole_messages
+from isolect.evaluation.losses import LOSSES, mean_losses, whole_messages
 from isolect.figures.controls import understood_share
 from isolect.figures.style import in_order
 
@@ -14,9 +14,9 @@ _HEADINGS = {
 }
 
 
-def mean_losses(pairs: pd.DataFrame) -> pd.DataFrame:
+def by_channel(pairs: pd.DataFrame) -> pd.DataFrame:
     """Each channel's four losses, averaged over overlaps and seeds."""
-    channels = dict(list(seed_losses(whole_messages(pairs), ["channel"]).groupby("channel")))
+    channels = dict(list(mean_losses(whole_messages(pairs), ["channel"]).groupby("channel")))
     return pd.DataFrame(
         {
             "Channel": channel,

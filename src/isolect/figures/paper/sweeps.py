@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from isolect.evaluation.losses import replicates, seed_losses, speaker_losses, whole_messages
+from isolect.evaluation.losses import mean_losses, replicates, whole_messages
 from isolect.figures import controls
 from isolect.figures.paper.overlap import plot_magnified, tick_overlaps
 from isolect.figures.style import INK, MUTED, channel_line, channel_lines, letter, panels
@@ -71,7 +71,7 @@ def _draw_sweep(pairs: pd.DataFrame, by: str, lines: Lines) -> Figure:
 
 def _plot_sweep(boxes: Axes, controlled: Axes, pairs: pd.DataFrame, by: str, lines: Lines) -> None:
     places = {condition: place for place, condition in enumerate(lines)}
-    speakers, seeds = speaker_losses(pairs, [by]), seed_losses(pairs, [by])
+    speakers, seeds = (mean_losses(pairs, [by, "seed", *more]) for more in (["speaker"], []))
     for condition, line in lines.items():
         values = speakers.loc[speakers[by] == condition, "stranger"]
         sns.boxplot(

@@ -1,0 +1,39 @@
+"""Where a table's rows came from, in words."""
+
+import pandas as pd
+
+
+def distinct(table: pd.DataFrame, column: str) -> str:
+    """A column's distinct values as "0, 1, 2"; empty if the table has no such column."""
+    values = sorted(table[column].dropna().unique()) if column in table else []
+    # A gap in a column of whole numbers turns it into floats.
+    return ", ".join(str(v).removesuffix(".0") for v in values if v != "")
+
+
+def data_name(table: pd.DataFrame) -> str:
+    """The data's title with its note, such as that it is a stand-in."""
+    name = distinct(table, "dataset_title") or distinct(table, "dataset")
+    note = distinct(table, "data_note")
+    return f"{name} ({note})" if note else name
+
+
+def subset(table: pd.DataFrame) -> str:
+    """What a run was cut down to, if it left agents out: "at most 3 agents, overlap 0.1"."""
+    agents, overlaps = distinct(table, "most_agents"), distinct(table, "overlap")
+    if not agents:
+        return ""
+    return f"at most {agents} agents" + (f", overlap {overlaps}" if overlaps else "")
+
+
+def provenance(table: pd.DataFrame) -> str:
+    """One line naming the data, scale, settings and seeds."""
+    details = {
+        "data": data_name(table),
+        "scale": distinct(table, "scale"),
+        "subset": subset(table),
+        "width": distinct(table, "width"),
+        "steps": distinct(table, "steps"),
+        "codebook recipe": distinct(table, "recipe"),
+        "seeds": distinct(table, "seed"),
+    }
+    return "  ·  ".join(f"{name}: {value}" for name, value in details.items() if value)
