@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from isolect import IsolectError, overlap_partition, scale_table
 from isolect.data.dataset import Dataset, duplicate_groups, save_dataset
-from isolect.data.experiment import load_experiment
-from isolect.data.split import partition_dataset, split_dataset
+from isolect.data.experiment import load_experiment, partition_dataset, split_dataset
 from isolect.data.summary import describe
 
 LABELS = np.repeat(np.arange(10), 1050)

@@ -16,12 +16,13 @@ from PIL import Image
 import isolect
 from isolect import IsolectError
 from isolect import load_dataset as load_named
-from isolect.data import fingerprint as fingerprints
-from isolect.data.dataset import load_dataset
+from isolect.data import files as fingerprints
+from isolect.data.dataset import open_dataset
+from isolect.data.experiment import split_dataset
 from isolect.data.fetch import fetch_dataset
-from isolect.data.registry import BUNDLED, DATASETS, own_source, source
+from isolect.data.lookup import BUNDLED, own_source, source
+from isolect.data.registry import DATASETS
 from isolect.data.sources import celeba, cifar10, fsdd, mnist, pendigits, retinopathy
-from isolect.data.split import split_dataset
 from isolect.pipeline.code import source_files
 
 
@@ -33,7 +34,7 @@ def test_the_bundled_digits_are_mnists_test_split(tmp_path, monkeypatch):
     monkeypatch.setenv("ISOLECT_DATA", str(tmp_path / "nowhere"))
     planned = source("mnist", "laptop")
     fetch_dataset(tmp_path / "mnist", **planned.params, **planned.unkeyed)
-    dataset = load_dataset(tmp_path / "mnist")
+    dataset = open_dataset(tmp_path / "mnist")
     assert dataset.samples.shape == (10000, 28, 28, 1)
     assert dataset.labels[:8].tolist() == [7, 2, 1, 0, 4, 1, 4, 9]
     published = [980, 1135, 1032, 1010, 982, 892, 958, 1028, 974, 1009]
@@ -202,13 +203,13 @@ def test_data_that_changed_after_planning_is_not_stored(tmp_path):
 def test_a_key_covers_no_other_reader_and_no_download_code(name):
     keyed = source_files("isolect.data.fetch", *source(name, "paper").code)
     readers = {m for m in keyed if ".sources." in m or ".own." in m or m.endswith("download")}
-    assert readers == {DATASETS[name].module}
+    assert readers == {DATASETS[name]["reader"].partition(":")[0]}
 
 
 def test_planning_and_partitioning_import_little():
     script = (
-        "import sys, isolect.data.registry; assert 'numpy' not in sys.modules;"
-        "import isolect.data.split, isolect.data.experiment;"
+        "import sys, isolect.data.lookup; assert 'numpy' not in sys.modules;"
+        "import isolect.data.experiment;"
         "assert not {'torch', 'pandas', 'pyarrow', 'PIL', 'scipy'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -64,7 +64,7 @@ def save_dataset(dataset: Dataset, path: PathLike) -> None:
     write_arrays(path, "dataset", arrays, {"notes": dataset.notes})
 
 
-def load_dataset(path: PathLike) -> Dataset:
+def open_dataset(path: PathLike) -> Dataset:
     arrays, settings = read_arrays(path, "dataset")
     return _assemble(arrays, settings["notes"])
 
@@ -86,3 +86,6 @@ def _assemble(arrays: dict[str, np.ndarray], notes: Sequence[str]) -> Dataset:
         notes=tuple(notes),
         **arrays,
     )
+
+
+load_dataset = open_dataset  # until its users have moved

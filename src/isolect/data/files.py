@@ -1,6 +1,9 @@
-"""The visible files of a folder or a zip, behind one interface."""
+"""The visible files of a folder or a zip, and digests of their content. Imports no NumPy."""
 
+import hashlib
+import json
 import os
+import time
 import unicodedata
 import zipfile
 import zlib
@@ -10,9 +13,12 @@ from functools import partial
 from pathlib import Path
 
 from isolect.errors import IsolectError
+from isolect.storage import atomic_path, sha256
 
 _CLUTTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir"}
 _UTF8_NAME = 0x800  # a zip member's flag
+# File systems round their clocks, so a file this young could change again unnoticed.
+SETTLED_AFTER_NS = 2 * 10**9
 
 Files = dict[str, Callable[[], bytes]]  # "folder/name" -> its content, in sorted order
 
@@ -109,3 +115,57 @@ def open_unpacked(path: Path) -> Iterator[Files]:
 
 def by_basename(files: Files) -> Files:
     return {name.rpartition("/")[2]: read for name, read in files.items()}
+
+
+def verified(content: bytes, pin: str, where: object) -> bytes:
+    if (found := hashlib.sha256(content).hexdigest()) != pin:
+        raise IsolectError(
+            f"{where} is not the published data: its content has SHA-256 {found}, not {pin}. "
+            "Replace it with a fresh copy."
+        )
+    return content
+
+
+def cache_folder() -> Path:
+    usual = os.path.expanduser("~/.cache")  # noqa: PTH111 (pathlib's raises where there is no home)
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual, "isolect")
+
+
+def fingerprint(path: Path) -> str:
+    """SHA-256 of a file, or of the names and contents of a folder's visible files.
+
+    Like git's index, a note in the cache spares reading the data again while every file keeps its
+    size, inode and times. Those include the change time, which programs cannot set back.
+    """
+    try:
+        states = _states(path)
+        state = hashlib.sha256(json.dumps(states).encode()).hexdigest()
+        note = cache_folder() / "fingerprints" / state
+        with suppress(OSError):
+            if len(known := note.read_text()) == len(state):
+                return known
+        settled = time.time_ns() - SETTLED_AFTER_NS
+        digest = _folder_digest(path) if path.is_dir() else sha256(path)
+    except OSError as error:
+        raise IsolectError(
+            f"Cannot read {error.filename or path} ({error.strerror}). Check the path."
+        ) from error
+    # On Windows, st_ctime is the time of creation.
+    if os.name == "posix" and all(changed < settled for *_, changed in states):
+        with suppress(OSError), atomic_path(note) as temporary:
+            temporary.write_text(digest)
+    return digest
+
+
+def _states(path: Path) -> list[tuple[str, int, int, int, int]]:
+    names = [f"{path}/{name}" for name in visible_files(path)] if path.is_dir() else [str(path)]
+    stats = ((name, os.stat(name)) for name in sorted(names))  # noqa: PTH116 (twice as fast)
+    return [(name, s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
+
+
+def _folder_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    with open_files(folder) as files:
+        for name, read in files.items():
+            digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(read()).digest())
+    return digest.hexdigest()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from isolect.data.dataset import Dataset
-from isolect.data.split import split_dataset
+from isolect.data.experiment import split_dataset
 
 _MOST_NAMED = 10
 

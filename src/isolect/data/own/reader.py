@@ -51,9 +51,6 @@ def read_dataset(path: PathLike, *, label: str | None = None, size: int | None =
         return read_folders(path, files, int(size))
 
 
-read = read_dataset  # the name by which the fetch step calls a reader
-
-
 def _tables_among(path: Path, files: Files) -> list[str]:
     """Parquet shards, or one other table or .npz, unless there are images or recordings."""
     if any(name.lower().endswith(MEDIA) for name in files):

@@ -37,6 +37,12 @@ def read(path: Path, per_class: int) -> Dataset:
         return _choose(faces, per_class, path)
 
 
+def has_enough(shards: Sequence[Path], per_class: int) -> bool:
+    """Whether a download can stop at these shards."""
+    labels = np.concatenate([shard_classes(shard) for shard in shards])
+    return bool(np.bincount(labels, minlength=len(CLASSES)).min() >= per_class)
+
+
 def shard_classes(shard: Path) -> np.ndarray:
     table = pq.read_table(shard, columns=ATTRIBUTES)
     return _classes([table[name].to_numpy() for name in ATTRIBUTES])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from isolect.data.dataset import Dataset
-from isolect.data.pinned import checked
+from isolect.data.files import verified
 from isolect.errors import IsolectError
 
 ARCHIVE = "cifar-10-binary.tar.gz"
@@ -27,7 +27,7 @@ def read(path: Path, sha256: dict[str, str]) -> Dataset:
         ) from error
     test_size = len(batches[-1]) // RECORD
     for name, batch in zip(names, batches, strict=True):
-        checked(batch, sha256[name], f"{name} in {path}")
+        verified(batch, sha256[name], f"{name} in {path}")
     records = np.frombuffer(b"".join(batches), np.uint8).reshape(-1, RECORD)
     del batches
     samples = np.ascontiguousarray(records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))

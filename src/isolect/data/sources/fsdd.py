@@ -8,8 +8,7 @@ from tqdm import tqdm
 
 from isolect.data.audio import read_spectrogram
 from isolect.data.dataset import Dataset
-from isolect.data.files import by_basename, open_unpacked
-from isolect.data.pinned import checked
+from isolect.data.files import by_basename, open_unpacked, verified
 from isolect.errors import IsolectError
 
 RATE = 8000
@@ -25,7 +24,7 @@ def read(path: Path, sha256: str) -> Dataset:
         recordings = {name.string: files[name.string]() for name in names}
     if not recordings:
         raise IsolectError(f"{path} has no files such as 0_george_0.wav. Put recordings.zip there.")
-    checked(b"".join(name.encode() + wav for name, wav in recordings.items()), sha256, path)
+    verified(b"".join(name.encode() + wav for name, wav in recordings.items()), sha256, path)
     progress = tqdm(recordings.items(), "Reading recordings", unit="file")
     return Dataset.from_samples(
         np.stack([read_spectrogram(wav, name, RATE) for name, wav in progress]),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from isolect.data.dataset import Dataset
-from isolect.data.pinned import checked
+from isolect.data.files import verified
 from isolect.errors import IsolectError
 
 SIDE = 28
@@ -16,7 +16,7 @@ IMAGE_HEADER, LABEL_HEADER = 16, 8
 
 def read(path: Path, sha256: dict[str, str]) -> Dataset:
     """Read the splits whose files `sha256` names."""
-    files = {name: checked(_unpack(path, name), pin, path / name) for name, pin in sha256.items()}
+    files = {name: verified(_unpack(path, name), pin, path / name) for name, pin in sha256.items()}
     splits = [split for split in ("train", "t10k") if f"{split}-images-idx3-ubyte" in files]
     images = b"".join(files[f"{split}-images-idx3-ubyte"][IMAGE_HEADER:] for split in splits)
     labels = [files[f"{split}-labels-idx1-ubyte"][LABEL_HEADER:] for split in splits]

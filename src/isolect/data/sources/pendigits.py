@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from isolect.data.dataset import Dataset
-from isolect.data.files import by_basename, open_unpacked
-from isolect.data.pinned import checked
+from isolect.data.files import by_basename, open_unpacked, verified
 from isolect.errors import IsolectError
 
 
@@ -18,7 +17,7 @@ def read(path: Path, sha256: dict[str, str]) -> Dataset:
         for name in ("pendigits.tra", "pendigits.tes"):
             if name not in files:
                 raise IsolectError(f"{path} has no {name}. Put that file there.")
-            text = checked(files[name](), sha256[name], f"{name} in {path}")
+            text = verified(files[name](), sha256[name], f"{name} in {path}")
             parts.append(np.loadtxt(io.BytesIO(text), np.int64, delimiter=","))
     rows = np.concatenate(parts)
     is_test = np.arange(len(rows)) >= len(parts[0])
