@@ -1,6 +1,5 @@
 """Tables of what was recorded during training (Figs. 10 to 12, and 14). Imports no torch."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +20,13 @@ def settled(steps: Any) -> Any:
     return steps > 0.75 * steps.max()
 
 
-def tabulate_curves(output: Path, population: Path, dataset: Path, partition: Path) -> None:
-    """One row per agent and recorded step."""
-    write_table(_for_each_agent(curves, population, dataset, partition), output)
-
-
-def tabulate_usage(output: Path, population: Path, dataset: Path, partition: Path) -> None:
-    """One row per agent, way of counting and rank of a code."""
-    write_table(_for_each_agent(usage, population, dataset, partition), output)
+def tabulate_traces(
+    output: Path, population: Path, dataset: Path, partition: Path, of: str
+) -> None:
+    """Each agent's "curves" or "usage"."""
+    traces, tabulate = load_traces(population), {"curves": curves, "usage": usage}[of]
+    rows = pd.concat([tabulate(trace).assign(agent=agent) for agent, trace in enumerate(traces)])
+    write_table(rows.merge(outcomes(traces, dataset, partition), on="agent"), output)
 
 
 def curves(trace: Trace) -> pd.DataFrame:
@@ -74,11 +72,3 @@ def outcomes(traces: list[Trace], dataset: Path, partition: Path) -> pd.DataFram
             row["codes_used"] = int(trace["counts"][late].any(axis=0).sum())
         rows.append(row)
     return pd.DataFrame(rows)
-
-
-def _for_each_agent(
-    tabulate: Callable[[Trace], pd.DataFrame], population: Path, dataset: Path, partition: Path
-) -> pd.DataFrame:
-    traces = load_traces(population)
-    rows = pd.concat([tabulate(trace).assign(agent=agent) for agent, trace in enumerate(traces)])
-    return rows.merge(outcomes(traces, dataset, partition), on="agent")

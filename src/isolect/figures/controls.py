@@ -12,7 +12,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.transforms import ScaledTranslation
 
 from isolect.evaluation.losses import understood
-from isolect.figures.style import INK, MUTED
+from isolect.figures.style import INK, MUTED, Lines
 
 LOSS_LABEL = "Loss (MSE)"
 OVERLAP_LABEL = "Overlap p of the training data"
@@ -69,9 +69,7 @@ def plot_controls(ax: Axes, losses: pd.DataFrame, x: str, **line: Any) -> None:
     ax.plot(mean["own"], **_own_style(mean, line))
 
 
-def plot_conditions(
-    ax: Axes, losses: pd.DataFrame, by: str, lines: Mapping[Any, Mapping[str, Any]]
-) -> None:
+def plot_conditions(ax: Axes, losses: pd.DataFrame, by: str, lines: Lines) -> None:
     """As `plot_controls`, for conditions on no scale: one place for each key of `lines`."""
     beside = ax.transData + ScaledTranslation(0.09, 0, ax.figure.dpi_scale_trans)  # inches
     for place, (condition, line) in enumerate(lines.items()):
@@ -84,7 +82,7 @@ def plot_conditions(
     ax.set_xlim(-0.6, len(lines) - 0.4)
 
 
-def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
+def mark_blind(ax: Axes, losses: pd.DataFrame) -> None:
     """Run the loss axis from zero, and shade what is worse than using no message at all."""
     blind = losses["blind"].mean()
     top = 1.16 * losses[["stranger", "shuffled", "own", "blind"]].max(axis=None)
@@ -92,19 +90,8 @@ def mark_blind(ax: Axes, losses: pd.DataFrame, label: bool = True) -> None:
     ax.axhline(blind, **BLIND)
     ax.set_ylim(0, top)
     ax.locator_params(axis="y", steps=[1, 2, 5, 10])
-    if label:
-        ax.annotate(
-            "worse than no message",
-            (0.5, 1),
-            (0, -3),
-            xycoords="axes fraction",
-            textcoords="offset points",
-            ha="center",
-            va="top",
-            size=6.3,
-            style="italic",
-            color=MUTED,
-        )
+    look: dict[str, Any] = {"ha": "center", "va": "top", "size": 6.3, "style": "italic"}
+    ax.text(0.5, 0.98, "worse than no message", transform=ax.transAxes, color=MUTED, **look)
 
 
 def name_references(ax: Axes, losses: pd.DataFrame) -> None:

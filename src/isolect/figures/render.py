@@ -23,7 +23,11 @@ def render(output: Path, table: Path, draw: str) -> None:
     rows = read_table(table)
     with theme():
         figure = pkgutil.resolve_name(draw)(rows)
-        _label_log_axes_plainly(figure)
+        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+            for ticker in (axis.major, axis.minor):
+                if isinstance(ticker.formatter, LogFormatterMathtext):  # the theme has no mathtext
+                    ticker.formatter = _PlainLogFormatter()
+                    ticker.formatter.set_axis(axis)
         page = _add_footer(figure, provenance(rows))
         _freeze_layout(figure)
         with atomic_path(output.with_suffix(".png")) as temporary:
@@ -46,15 +50,6 @@ class _PlainLogFormatter(LogFormatter):
         digit, power = f"{x:.0e}".split("e")
         factor = "" if digit == "1" else f"{digit}\N{MULTIPLICATION SIGN}"
         return f"{factor}10{str(int(power)).translate(_SUPERSCRIPTS)}"
-
-
-def _label_log_axes_plainly(figure: Figure) -> None:
-    """Matplotlib's own labels are mathtext, which the theme turns off."""
-    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
-        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
-            axis.set_major_formatter(_PlainLogFormatter())
-        if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
-            axis.set_minor_formatter(_PlainLogFormatter())
 
 
 def _freeze_layout(figure: Figure) -> None:

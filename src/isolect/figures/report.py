@@ -22,8 +22,7 @@ from isolect.tables import read_table
 
 def write_claims(output: Path, claims: Path, template: str) -> None:
     """Fill in the Markdown `template`, given as text."""
-    environment = _environment(finalize=lambda value: _escape_markdown(str(value)))
-    _save(output, environment.from_string(template).render(_claims_context(read_table(claims))))
+    _write(output, template, _claims_context(read_table(claims)), finalize=_escape_markdown)
 
 
 def write_report(
@@ -48,9 +47,8 @@ def write_report(
             "png": base64.b64encode(picture).decode(),
         }
         figures.append({**entry, **details})
-    context = _claims_context(read_table(claims)) if claims else {}
-    page = _environment(autoescape=True).from_string(template)
-    _save(output, page.render({"groups": [], **context}, figures=figures))
+    context = _claims_context(read_table(claims) if claims else pd.DataFrame())
+    _write(output, template, {**context, "figures": figures}, autoescape=True)
 
 
 def rebuild_command(target: str, table: pd.DataFrame) -> str:
@@ -68,26 +66,13 @@ def rebuild_command(target: str, table: pd.DataFrame) -> str:
 
 
 def _claims_context(claims: pd.DataFrame) -> dict[str, Any]:
-    rows = [_in_words(claim) for claim in claims.to_dict("records")]
-    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for row in rows:
-        groups.setdefault((row["data"], row["scale"]), []).append(row)
-    return {
-        "groups": [
-            {"data": data, "scale": scale, "claims": found, **_tally(found)}
-            for (data, scale), found in groups.items()
-        ],
-        "rule": RULE,
-        "legend": LEGEND,
-    }
-
-
-def _tally(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    verdicts = [row["verdict"] for row in rows]
-    return {
-        "counts": {v: verdicts.count(v) for v in (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)},
-        "flagged": sum(row["verdict"] == REPRODUCED and bool(row["flags"]) for row in rows),
-    }
+    groups = []
+    for (data, scale), rows in claims.groupby(["data", "scale"], sort=False) if len(claims) else []:
+        found, verdicts = list(map(_in_words, rows.to_dict("records"))), rows["verdict"].tolist()
+        counts = {v: verdicts.count(v) for v in (REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE)}
+        flagged = sum(row["verdict"] == REPRODUCED and bool(row["flags"]) for row in found)
+        groups.append(dict(data=data, scale=scale, claims=found, counts=counts, flagged=flagged))
+    return {"groups": groups, "rule": RULE, "legend": LEGEND}
 
 
 def _in_words(claim: Mapping[Any, Any]) -> dict[str, Any]:
@@ -121,20 +106,12 @@ def _in_words(claim: Mapping[Any, Any]) -> dict[str, Any]:
     }
 
 
-def _environment(**options: Any) -> jinja2.Environment:
-    return jinja2.Environment(
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        **options,
-    )
-
-
-def _escape_markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(text.split()))
-
-
-def _save(output: Path, text: str) -> None:
+def _write(output: Path, template: str, context: Mapping[str, Any], **options: Any) -> None:
+    options |= dict.fromkeys(["trim_blocks", "lstrip_blocks", "keep_trailing_newline"], True)
+    page = jinja2.Template(template, undefined=jinja2.StrictUndefined, **options)
     with atomic_path(output) as temporary:
-        temporary.write_bytes(text.encode())
+        temporary.write_bytes(page.render(context).encode())
+
+
+def _escape_markdown(value: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(str(value).split()))

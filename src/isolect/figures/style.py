@@ -2,20 +2,20 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.style import context
 from matplotlib.ticker import NullLocator
+
+Lines = Mapping[Any, Mapping[str, Any]]  # what is compared -> the keywords of its line
 
 WIDTH = 7.2  # inches: both columns of a journal page
 INK, MUTED, FAINT = "#1a1a1a", "#666666", "#ececec"
@@ -103,11 +103,6 @@ def channel_lines(channels: Iterable[str]) -> dict[str, dict[str, Any]]:
     return {channel: channel_line(channel) for channel in in_order(channels)}
 
 
-def shades(count: int) -> Sequence[Any]:
-    """Colours for an ordered quantity, light to dark."""
-    return sns.color_palette("viridis_r", count + 1)[1:]
-
-
 def canvas(height: float, width: float = WIDTH) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
@@ -125,15 +120,6 @@ def letter(axes: Iterable[Axes]) -> None:
     for index, ax in enumerate(axes):
         title = ax.get_title(mpl.rcParams["axes.titlelocation"])
         ax.set_title(f"{chr(ord('a') + index)}  {title}")
-
-
-def legend_below(figure: Figure, ax: Axes, note: str) -> None:
-    """One legend for all panels, from the lines of `ax`, ending in a note."""
-    handles, labels = ax.get_legend_handles_labels()
-    handles, labels = [*handles, Line2D([], [], linestyle="")], [*labels, note]
-    look = {"columnspacing": 1.1, "handlelength": 1.6, "handletextpad": 0.5}
-    legend = figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), **look)
-    legend.get_texts()[-1].set_color(MUTED)
 
 
 def tick_at(axis: Axis, values: Iterable[float]) -> None:

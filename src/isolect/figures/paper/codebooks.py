@@ -1,15 +1,25 @@
-"""Figs. 2 and 13: different agents' codebooks."""
+"""Codebooks: how they differ between agents (Figs. 2, 13), and how they are used (Figs. 10, 11)."""
 
 from itertools import cycle
 
 import pandas as pd
 import seaborn as sns
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from isolect.channels.settings import RECIPES
-from isolect.figures.paper.curves import STEP_LABEL, plot_by_channel, spread_note
-from isolect.figures.style import legend_below, letter, panels
+from isolect.figures.paper.curves import (
+    CONTROL,
+    PLAIN,
+    STEP_LABEL,
+    finish,
+    plot_by_channel,
+    plot_by_tokens,
+)
+from isolect.figures.style import MUTED, letter, panels
 
+_COUNTINGS = {"all": "all look-ups", "equal": "equally many look-ups"}
 _MOST_LABELLED_AGENTS = 12
 # Paul Tol's muted scheme and a grey: ten agents need more colours than the channels do.
 _AGENT_COLOURS = (
@@ -31,10 +41,9 @@ def draw_embedding(table: pd.DataFrame) -> Figure:
         plane.text(
             *own[["x", "y"]].mean(), str(agent), ha="center", va="center", size=6.5, bbox=box
         )
-    for axis, name, share in zip(
-        (plane.xaxis, plane.yaxis), ("First", "Second"), ("x_share", "y_share"), strict=True
-    ):
-        axis.set_label_text(f"{name} principal axis ({codes[share].iloc[0]:.0%} of the variance)")
+    label = "{} principal axis ({:.0%} of the variance)".format
+    plane.set_xlabel(label("First", codes["x_share"].iloc[0]))
+    plane.set_ylabel(label("Second", codes["y_share"].iloc[0]))
     plane.set_title(f"Codes, by agent (seed {seed})")
 
     pairs = table.dropna(subset="other").astype({"other": int})
@@ -74,8 +83,34 @@ def draw_distances(distances: pd.DataFrame) -> Figure:
             else:
                 ax.set_yscale("log")
         row[0].set_ylabel(f"{recipe.capitalize()} recipe", weight="bold")
-    for ax in axes[-1]:
-        ax.set_xlabel(STEP_LABEL)
-    letter(axes.flat)
-    legend_below(figure, axes[0, 0], spread_note(distances))
-    return figure
+    setp(axes[-1], xlabel=STEP_LABEL)
+    return finish(figure, distances)
+
+
+def draw_evenness(usage: pd.DataFrame) -> Figure:
+    figure, axes = panels(2, 2, height=4.7, sharey="col", subplot_kw={"yscale": "log"})
+    codes = usage["rank"].max()
+    for (ranked, variance), recipe in zip(axes, RECIPES, strict=True):
+        rows = usage[usage["recipe"] == recipe]
+        plot_by_channel(ranked, rows[rows["counting"] == "all"], "rank", "share")
+        ranked.axhline(1 / codes, color=MUTED, linestyle=":", linewidth=0.9, label="even use")
+        ranked.set(title=f"{recipe.capitalize()} recipe: shares", ylabel="Share of look-ups")
+        ranked.set(xlabel="Codes, most used first", ylim=(0.01 / codes, 1))
+        for (counting, label), look in zip(_COUNTINGS.items(), (PLAIN, CONTROL), strict=True):
+            counted = rows[rows["counting"] == counting]
+            plot_by_tokens(variance, counted, "share_variance", label=label, **look)
+        variance.set(title=f"{recipe.capitalize()} recipe: unevenness", ylabel="Variance of shares")
+    axes[0, 1].legend()
+    return finish(figure, usage)
+
+
+def draw_codes_used(curves: pd.DataFrame) -> Figure:
+    figure, axes = panels(2, 2, height=4.5, sharex=True, sharey=True)
+    for row, recipe in zip(axes, RECIPES, strict=True):
+        for ax, (counting, label) in zip(row, _COUNTINGS.items(), strict=True):
+            plot_by_channel(ax, curves[curves["recipe"] == recipe], "step", f"used_{counting}")
+            ax.set(title=f"{recipe.capitalize()} recipe, {label}", ylim=(-0.02, 1.03))
+            ax.yaxis.set_major_formatter(PercentFormatter(1))
+        row[0].set_ylabel("Codes used in a step")
+    setp(axes[-1], xlabel=STEP_LABEL)
+    return finish(figure, curves)

@@ -5,23 +5,21 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from isolect.channels.settings import RECIPES
 from isolect.claims.trends import once_started, with_tokens
 from isolect.evaluation.traces import settled
 from isolect.figures.controls import BLIND
-from isolect.figures.style import INK, MUTED, channel_lines, legend_below, letter, panels, tick_at
+from isolect.figures.style import INK, MUTED, channel_lines, letter, panels, tick_at
 
 STEP_LABEL = "Training step"
+PLAIN = {"color": INK, "marker": "o"}
+CONTROL = {"color": MUTED, "marker": "s", "markerfacecolor": "white", "linestyle": "--"}
 _MARKERS_PER_LINE = 5
 
 
-def plot_by_channel(
-    ax: Axes,
-    rows: pd.DataFrame,
-    x: str,
-    y: str,
-) -> None:
+def plot_by_channel(ax: Axes, rows: pd.DataFrame, x: str, y: str) -> None:
     """One line per channel: the mean over agents and seeds, in a band from least to most seed."""
     per_seed = rows.groupby(["channel", x, "seed"])[y].mean()
     lines = channel_lines(rows["channel"])
@@ -35,9 +33,16 @@ def plot_by_channel(
     ax.grid(axis="y")
 
 
-def spread_note(rows: pd.DataFrame) -> str:
+def finish(figure: Figure, rows: pd.DataFrame) -> Figure:
+    """Letter the panels, and name the first one's lines below them all."""
+    letter(figure.axes)
     seeds = rows["seed"].nunique()
-    return f"mean and range over {seeds} seeds" if seeds > 1 else "one seed"
+    note = f"mean and range over {seeds} seeds" if seeds > 1 else "one seed"
+    handles = [*figure.axes[0].get_legend_handles_labels()[0], Line2D([], [], ls="", label=note)]
+    look = {"columnspacing": 1.1, "handlelength": 1.6, "handletextpad": 0.5}
+    legend = figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), **look)
+    legend.get_texts()[-1].set_color(MUTED)
+    return figure
 
 
 def plot_by_tokens(ax: Axes, rows: pd.DataFrame, y: str, **line: Any) -> None:
@@ -55,8 +60,7 @@ def draw_quantisation(curves: pd.DataFrame) -> Figure:
     figure, (over_time, (mean, total)) = panels(
         2, 2, height=4.5, sharey="row", subplot_kw={"yscale": "log"}
     )
-    looks = [{"color": INK, "marker": "o"}, {"color": MUTED, "marker": "s", "linestyle": "--"}]
-    for ax, recipe, look in zip(over_time, RECIPES, looks, strict=True):
+    for ax, recipe, look in zip(over_time, RECIPES, (PLAIN, CONTROL), strict=True):
         rows = curves[curves["recipe"] == recipe]
         plot_by_channel(ax, rows, "step", "quantisation_loss")
         ax.set(title=f"{recipe.capitalize()} recipe", xlabel=STEP_LABEL)
@@ -68,9 +72,7 @@ def draw_quantisation(curves: pd.DataFrame) -> Figure:
     mean.set(title="Last quarter, mean over tokens", ylabel="Quantisation loss")
     total.set_title("Last quarter, sum over tokens")
     mean.legend(loc="lower left")
-    letter(figure.axes)
-    legend_below(figure, over_time[0], spread_note(curves))
-    return figure
+    return finish(figure, curves)
 
 
 def draw_cross_training(curves: pd.DataFrame) -> Figure:
@@ -87,6 +89,4 @@ def draw_cross_training(curves: pd.DataFrame) -> Figure:
         overall.plot([place] * len(means[channel]), means[channel], "o", color=INK, mfc="white")
     overall.set_xticks(range(len(lines)), list(lines))
     overall.set(title="Mean over training", xlabel="Channel (circles: seeds)")
-    letter(figure.axes)
-    legend_below(figure, over_time, spread_note(curves))
-    return figure
+    return finish(figure, curves)

@@ -1,17 +1,25 @@
-"""Fig. 5: the loss between strangers against the overlap of their data."""
+"""Channels side by side, against the overlap of the data or at one: Figs. 5, 16, A1 and A2."""
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from isolect.evaluation.losses import replicates, whole_messages
+from isolect.claims.labels import distinct
+from isolect.evaluation.losses import mean_losses, replicates, whole_messages
 from isolect.figures import controls
-from isolect.figures.paper.comparisons import draw_groups
-from isolect.figures.style import canvas, channel_lines, letter
+from isolect.figures.style import (
+    GREEN,
+    Lines,
+    canvas,
+    channel_line,
+    channel_lines,
+    in_order,
+    letter,
+    panels,
+)
 
 _PANELS_PER_ROW = 3
 
@@ -24,9 +32,85 @@ def draw(pairs: pd.DataFrame) -> Figure:
     return draw_groups(pairs.assign(group=title, condition=pairs["channel"]), {title: lines})
 
 
-def draw_series(
-    pairs: pd.DataFrame, by: str, lines: Mapping[str, Mapping[str, Any]], evenly: bool = False
-) -> Figure:
+def summary(pairs: pd.DataFrame) -> pd.DataFrame:
+    """For the report: each channel's four losses, averaged over overlaps and seeds."""
+    losses = mean_losses(whole_messages(pairs), ["channel"]).set_index("channel")
+    text = losses.map("{:.4f}".format)
+    text["understood"] = [controls.understood_share(losses.loc[[name]]) for name in losses.index]
+    headings = ["Channel", "Stranger", "Wrong message", "Own listener", "Blind guess", "Understood"]
+    return text.loc[in_order(text.index)].reset_index().set_axis(headings, axis="columns")
+
+
+def draw_hybrid(pairs: pd.DataFrame) -> Figure:
+    names = {"continuous": "vae half", "discrete": "discrete half", "both": "both halves"}
+    lines = {
+        "vae half": channel_line("vae"),
+        # Bolder, since the next line lies on top of it if the vae half has collapsed.
+        "discrete half": {**channel_line("vq32"), "linewidth": 3, "markersize": 6},
+        "both halves": {**channel_line("ae"), "color": GREEN},
+    }
+    return draw_series(pairs.assign(part=pairs["part"].map(names)), "part", lines, evenly=True)
+
+
+def draw_with_vae(pairs: pd.DataFrame) -> Figure:
+    return draw_series(pairs, "channel", channel_lines(pairs["channel"]), evenly=True)
+
+
+def draw_halves(pairs: pd.DataFrame) -> Figure:
+    masked = pairs[pairs["channel"].str.startswith("masked_") & (pairs["part"] == "both")]
+    kept = masked["channel"].str.removeprefix("masked_")
+    tables = [masked.assign(group="One half masked", condition=kept)]
+    groups = {"One half masked": channel_lines(kept)}
+    for channel, rows in pairs[pairs["channel"].str.startswith("hybrid_")].groupby("channel"):
+        _, continuous, discrete = channel.split("_")
+        title = f"Hybrid of {continuous} and {discrete}"
+        names = {"continuous": f"{continuous} half", "discrete": f"{discrete} half", "both": "both"}
+        tables.append(rows.assign(group=title, condition=rows["part"].map(names)))
+        groups[title] = {
+            names["continuous"]: channel_line(continuous),
+            names["discrete"]: channel_line(discrete),
+            "both": {**channel_line("ae"), "color": GREEN},
+        }
+    return draw_groups(pd.concat(tables, ignore_index=True), groups)
+
+
+def draw_networks(pairs: pd.DataFrame) -> Figure:
+    titles = {
+        network: f"The {network}'s network\n"
+        + "width {}, batch {}, {} steps, {} recipe".format(
+            *(distinct(rows, name) for name in ("width", "batch_size", "steps", "recipe"))
+        )
+        for network, rows in pairs.groupby("network")
+    }
+    rows = pairs.assign(group=pairs["network"].map(titles), condition=pairs["channel"])
+    return draw_groups(rows, dict.fromkeys(titles.values(), channel_lines(pairs["channel"])))
+
+
+def draw_groups(pairs: pd.DataFrame, groups: Mapping[str, Lines]) -> Figure:
+    """One panel for each value of the column `group`, one place for each `condition`."""
+    losses, spread = replicates(pairs, ["group", "condition"])
+    figure, (axes,) = panels(1, len(groups), height=3.1, sharey=True)
+    for ax, (title, lines) in zip(axes, groups.items(), strict=True):
+        rows = losses[losses["group"] == title]
+        controls.plot_conditions(ax, rows, "condition", lines)
+        controls.mark_blind(ax, losses)
+        labels = []
+        for place, condition in enumerate(lines):
+            own_rows = rows[rows["condition"] == condition]
+            mean = own_rows["stranger"].mean()
+            look = {"textcoords": "offset points", "ha": "right", "va": "center", "size": 6}
+            ax.annotate(f"{mean:#.3g}", (place, mean), (-4, 0), **look)
+            labels.append(f"{condition}\n{controls.understood_share(own_rows)}")
+        ax.set_xticks(range(len(lines)), labels)
+        ax.set(title=title, xlabel="Message, and share understood", xlim=(-0.75, len(lines) - 0.5))
+    axes[0].set_ylabel(controls.LOSS_LABEL)
+    if len(axes) > 1:
+        letter(axes)
+    controls.controls_legend(figure, spread, markers_only=True)
+    return figure
+
+
+def draw_series(pairs: pd.DataFrame, by: str, lines: Lines, evenly: bool = False) -> Figure:
     """Left, the paper's view. Right, each value of `by` from zero, beside its controls."""
     losses, spread = replicates(pairs, [by, "overlap"])
     overlaps = sorted(losses["overlap"].unique())
@@ -61,9 +145,7 @@ def draw_series(
     return figure
 
 
-def plot_magnified(
-    ax: Axes, losses: pd.DataFrame, x: str, by: str, lines: Mapping[str, Mapping[str, Any]]
-) -> None:
+def plot_magnified(ax: Axes, losses: pd.DataFrame, x: str, by: str, lines: Lines) -> None:
     for name, line in lines.items():
         controls.plot_spread(ax, losses[losses[by] == name], x, "stranger", label=name, **line)
     ax.set(xlabel=controls.OVERLAP_LABEL, ylabel=controls.LOSS_LABEL)

@@ -1,60 +1,54 @@
 """Figs. 4 and 7: samples, and what listeners make of their messages."""
 
 import textwrap
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from isolect.figures.style import INK, MUTED, WIDTH, canvas, channel_colour, in_order
+from isolect.figures.style import INK, MUTED, WIDTH, channel_colour, in_order
 
-_LABEL_INCHES, _GAP = 1.15, 0.06
+_LABEL_INCHES = 1.15
+Row = tuple[str, float | None, np.ndarray, str]  # label, loss, samples (n, ...) and colour
 
 
 def draw(table: pd.DataFrame) -> Figure:
     channels = in_order(table["channel"])
     views = dict(list(table.sort_values("sample").groupby(["channel", "view"])))
-    originals = views[channels[0], "original"]
-    rows = [(channels[0], "original")]
-    rows += [(channel, view) for view in ("own listener", "stranger") for channel in channels]
 
-    shape = originals["shape"].iloc[0]
-    aspect = 0.7 if len(shape) == 1 else float(np.clip(shape[0] / shape[1], 0.6, 1.5))
-    cell = min((WIDTH - _LABEL_INCHES) / len(originals), 0.8)
-    width = max(_LABEL_INCHES + cell * len(originals), 4)
-    names = [
-        textwrap.fill(name, 11, max_lines=3, placeholder="…") for name in originals["class_name"]
-    ]
-    header = 0.1 + 0.11 * max(name.count("\n") + 1 for name in names)
-    height = header + cell * aspect * len(rows) + 3 * _GAP
-    figure = canvas(height, width)
-    figure.set_layout_engine("none")  # a hundred equal cells need no solver
-
-    for row, (channel, view) in enumerate(rows):
-        gaps = (row > 0) + (row > len(channels))
-        bottom = (height - header - (row + 1) * cell * aspect - gaps * _GAP) / height
-        size = (0.95 * cell / width, 0.95 * cell * aspect / height)
+    def row(channel: str, view: str) -> Row:
         shown = views[channel, view]
-        for column, values in enumerate(shown["values"]):
-            ax = figure.add_axes(((_LABEL_INCHES + column * cell) / width, bottom, *size))
-            original = originals["values"].iloc[column]
-            show_sample(
-                ax, np.reshape(values, shape), original, channel_colour(channel) if row else INK
-            )
-            if row == 0:
-                ax.set_title(names[column], size=6.5, weight="normal", loc="center", pad=3)
-        place = ((_LABEL_INCHES - 0.07) / width, bottom + size[1] / 2)
-        if row == 0:
-            figure.text(*place, "original", ha="right", va="center", weight="bold")
-        else:
-            figure.text(
-                *place, f"{channel}\n{view}", ha="right", va="bottom", weight="bold", size=7
-            )
-            loss = f"loss {shown['loss'].mean():#.2g}"
-            figure.text(
-                place[0], place[1] - 0.02 / height, loss, ha="right", va="top", color=MUTED, size=7
-            )
+        samples = np.reshape(shown["values"].tolist(), (-1, *shown["shape"].iloc[0]))
+        return f"{channel}\n{view}", shown["loss"].mean(), samples, channel_colour(channel)
+
+    rows: list[Row] = [("original", None, row(channels[0], "original")[2], INK)]
+    rows += [row(channel, view) for view in ("own listener", "stranger") for channel in channels]
+    return picture_grid(rows, views[channels[0], "original"]["class_name"])
+
+
+def picture_grid(rows: Sequence[Row], titles: Iterable[str] = ()) -> Figure:
+    """Rows of samples, of which the first holds the originals."""
+    count, *shape = (originals := rows[0][2]).shape
+    aspect = 0.7 if len(shape) == 1 else float(np.clip(shape[0] / shape[1], 0.6, 1.5))
+    cell = min((WIDTH - _LABEL_INCHES) / count, 0.8)
+    names = [textwrap.fill(name, 11, max_lines=3, placeholder="…") for name in titles]
+    header = max((0.21 + 0.11 * name.count("\n") for name in names), default=0.02)
+    width, height = max(_LABEL_INCHES + cell * count, 4), header + cell * aspect * len(rows)
+    figure = Figure(figsize=(width, height))  # a hundred equal cells need no layout engine
+    left, right = _LABEL_INCHES / width, (_LABEL_INCHES + cell * count - 0.03) / width
+    figure.subplots_adjust(left, 0.02 / height, right, 1 - header / height, 0.05, 0.05)
+    grid = figure.subplots(len(rows), count, squeeze=False)
+    for axes, (label, loss, samples, colour) in zip(grid, rows, strict=True):
+        for ax, sample, original in zip(axes, samples, originals, strict=True):
+            show_sample(ax, sample, original, colour)
+        look = {"transform": axes[0].transAxes, "ha": "right", "size": 7}
+        axes[0].text(-0.1, 0.42, label, weight="bold", va="bottom", **look)
+        if loss is not None:
+            axes[0].text(-0.1, 0.38, f"loss {loss:#.2g}", color=MUTED, va="top", **look)
+    for ax, name in zip(grid[0], names, strict=False):
+        ax.set_title(name, size=6.5, weight="normal", loc="center", pad=3)
     return figure
 
 

@@ -1,33 +1,26 @@
 """Figs. 6, 8 and 9: the loss between strangers against tokens and codebook size."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
-import seaborn as sns
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from isolect.evaluation.losses import mean_losses, replicates, whole_messages
 from isolect.figures import controls
 from isolect.figures.paper.overlap import plot_magnified, tick_overlaps
-from isolect.figures.style import INK, MUTED, channel_line, channel_lines, letter, panels
-
-Lines = Mapping[Any, Mapping[str, Any]]
+from isolect.figures.style import INK, MUTED, Lines, channel_line, channel_lines, letter, panels
 
 
 def draw_tokens(pairs: pd.DataFrame) -> Figure:
     figure = _draw_sweep(pairs, "channel", channel_lines(pairs["channel"]))
-    for ax in figure.axes:
-        _tick_tokens(ax)
+    _tick_tokens(*figure.axes)
     return figure
 
 
 def draw_codebook_sizes(pairs: pd.DataFrame) -> Figure:
     sizes = sorted(pairs["codebook_size"].unique())
     figure = _draw_sweep(pairs, "codebook_size", dict.fromkeys(sizes, channel_line("vq1")))
-    for ax in figure.axes:
-        ax.set_xlabel("Codes L")
+    setp(figure.axes, xlabel="Codes L")
     return figure
 
 
@@ -46,8 +39,7 @@ def draw_overlap_and_tokens(pairs: pd.DataFrame) -> Figure:
 
     by_tokens = pairs[pairs["sweep"] == "tokens"]
     _plot_sweep(axes[0, 1], axes[1, 1], by_tokens, "channel", channel_lines(by_tokens["channel"]))
-    for ax in axes[:, 1]:
-        _tick_tokens(ax)
+    _tick_tokens(*axes[:, 1])
     letter(axes.flat)
     controls.controls_legend(figure, spread)
     return figure
@@ -70,24 +62,15 @@ def _draw_sweep(pairs: pd.DataFrame, by: str, lines: Lines) -> Figure:
 
 
 def _plot_sweep(boxes: Axes, controlled: Axes, pairs: pd.DataFrame, by: str, lines: Lines) -> None:
-    places = {condition: place for place, condition in enumerate(lines)}
     speakers, seeds = (mean_losses(pairs, [by, "seed", *more]) for more in (["speaker"], []))
-    for condition, line in lines.items():
-        values = speakers.loc[speakers[by] == condition, "stranger"]
-        sns.boxplot(
-            x=[places[condition]] * len(values),
-            y=values.to_numpy(),
-            native_scale=True,
-            width=0.6,
-            whis=(0, 100),
-            color=line["color"],
-            boxprops={"facecolor": (line["color"], 0.35)},
-            linecolor=MUTED,
-            linewidth=0.7,
-            ax=boxes,
-        )
-    paired = seeds.assign(place=seeds[by].map(places)).pivot(index="place", columns="seed")
-    boxes.plot(paired["stranger"], ".-", color=INK, markersize=4, linewidth=0.5, zorder=3)
+    ink = {f"{part}props": {"color": MUTED, "lw": 0.7} for part in ("whisker", "cap", "median")}
+    for place, (condition, line) in enumerate(lines.items()):
+        values = speakers.loc[speakers[by] == condition, "stranger"].dropna()
+        box = {"fc": (line["color"], 0.35), "ec": MUTED, "lw": 0.7}
+        look = {"widths": 0.6, "whis": (0, 100), "patch_artist": True, "boxprops": box, **ink}
+        boxes.boxplot(values, positions=[place], **look)
+    paired = seeds.pivot(index=by, columns="seed", values="stranger").loc[list(lines)]
+    boxes.plot(paired.to_numpy(), ".-", color=INK, markersize=4, linewidth=0.5, zorder=3)
     boxes.set_xticks(range(len(lines)), map(str, lines))
     boxes.set(title="Strangers (lines: seeds)", xlim=(-0.6, len(lines) - 0.4))
     boxes.grid(axis="y")
@@ -99,7 +82,7 @@ def _plot_sweep(boxes: Axes, controlled: Axes, pairs: pd.DataFrame, by: str, lin
     controlled.set_title("With controls")
 
 
-def _tick_tokens(ax: Axes) -> None:
-    names = [label.get_text().removeprefix("vq") for label in ax.get_xticklabels()]
-    ax.set_xticks(ax.get_xticks(), names)
-    ax.set_xlabel("Tokens N")
+def _tick_tokens(*axes: Axes) -> None:
+    for ax in axes:
+        names = [label.get_text().removeprefix("vq") for label in ax.get_xticklabels()]
+        ax.set(xticklabels=names, xlabel="Tokens N")
