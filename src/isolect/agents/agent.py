@@ -1,5 +1,6 @@
 """An agent: a speaker, a channel and a listener."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -89,6 +90,14 @@ class Agent(nn.Module):
     @property
     def codebook(self) -> Tensor | None:
         return getattr(self.channel, "codebook", None)
+
+    @property
+    def fingerprint(self) -> str:
+        """16 hex digits that follow from the weights and codebook, wherever these are held."""
+        digest = hashlib.sha256()
+        for tensor in filter(torch.is_tensor, self.state_dict().values()):
+            digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:16]
 
     @property
     def batch_limit(self) -> int:

@@ -1,6 +1,8 @@
 """A population's index: the list of its files, with their hashes. Imports no torch."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from isolect.errors import IsolectError
 from isolect.storage import PathLike, damaged, read_json, sha256, write_json
@@ -13,9 +15,11 @@ def member_file(folder: Path, kind: str, number: int) -> Path:
     return folder / f"{kind}{number}.safetensors"
 
 
-def write_index(index: Path, size: int) -> None:
+def write_index(index: Path, size: int, description: Mapping[str, Any]) -> None:
+    """`description` says how the population was trained."""
     files = [member_file(index.parent, kind, n) for kind in ("agent", "trace") for n in range(size)]
-    write_json(index, "population", {"size": size, "files": {f.name: sha256(f) for f in files}})
+    hashes = {file.name: sha256(file) for file in files}
+    write_json(index, "population", {**description, "size": size, "files": hashes})
 
 
 def member_files(path: PathLike, kind: str) -> list[Path]:

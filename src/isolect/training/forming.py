@@ -76,6 +76,8 @@ def form_groups(
     An agent's seed comes from `seed` and its own samples, not from its place in the list. So agents
     trained in separate calls do not start from the same weights, which would fake understanding.
     """
+    if (settings.network, settings.optimiser) != ("paper", "adam"):
+        raise IsolectError("Only the paper's network and Adam can be trained so far.")
     samples = as_samples(samples).detach()
     sets = [_checked_rows(rows, len(samples)) for rows in train]
     if len(sets) < 1 + together:

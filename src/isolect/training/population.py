@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +36,20 @@ def train_population(
     agents: int | None = None,
     together: bool = False,
     snapshots: bool = False,
+    labels: dict[str, Any] | None = None,
 ) -> None:
     """Write each agent and its trace beside `output`, and last `output`, their index.
 
     Work in progress stays in partial/. An interrupted job goes on from there, while a job that is
-    forced after it has finished trains anew.
+    forced after it has finished trains anew. `labels` (the dataset, the overlap and so on) are
+    only written into the index.
     """
     samples, split = load_experiment(dataset, partition)
+    chosen = TrainingSettings(**settings)
     groups = form_groups(
         samples,
         split.train[:agents],
-        TrainingSettings(**settings),
+        chosen,
         seed,
         together=together,
         test=samples[split.validation] if together else None,
@@ -86,5 +90,7 @@ def train_population(
             # Copied, not moved: until the index exists, partial/ must hold all finished work.
             with atomic_path(output.parent / file.name) as temporary:
                 shutil.copyfile(file, temporary)
-    write_index(output, len(number))
+    algorithm = "together" if together else "isolated"
+    description = {"settings": asdict(chosen), "seed": seed, "algorithm": algorithm}
+    write_index(output, len(number), {"labels": labels or {}, **description})
     shutil.rmtree(staging)

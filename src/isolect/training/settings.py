@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from isolect.agents.networks import check_network
 from isolect.channels.lookup import check_channel
 from isolect.channels.settings import ChannelSettings
 from isolect.settings import Count, Positive, checked
@@ -16,9 +17,11 @@ ROUNDING_ONLY = ("agents_at_once", "compile")
 class TrainingSettings(ChannelSettings):
     """The channel's settings, plus the network's and the optimiser's."""
 
+    network: str = "paper"  # a registered name, or "module:function"
     width: Annotated[Count, Field(ge=2)]
     batch_size: Count
     steps: Count
+    optimiser: Literal["adam", "muon"] = "adam"
     learning_rate: Positive = 1e-3
     precision: Literal["auto", "bfloat16", "float32"] = "auto"  # auto: bfloat16 if it is fast
     common_init: bool = False  # a control: every agent starts from the same weights
@@ -27,3 +30,4 @@ class TrainingSettings(ChannelSettings):
 
     def __post_init__(self) -> None:
         check_channel(self)
+        check_network(self.network)
