@@ -35,6 +35,9 @@ class Plan:
         self.agents: int | None = config.get("agents") or (SMOKE_AGENTS if self.smoke else None)
         self.own_channels: dict[str, str] = dict(config.get("own_channels", {}))
         self.own_sources: dict[str, dict[str, Any]] = dict(config.get("sources", {}))
+        self.own_tasks: dict[str, str] = dict(config.get("own_tasks", {}))
+        self.commnet: dict[str, dict[str, Any]] = dict(config.get("commnet", {}))
+        self.own_optimiser = config.get("training", {}).get("optimiser", "muon")
         self._sources: dict[str, Source] = {}
         for name, builder in self.own_channels.items():
             register_channel(name, builder)
