@@ -132,7 +132,7 @@ def test_the_equal_count_takes_one_token_of_each_vector():
         (lambda: MultiTokenQuantizer(64, 5), "does not split into 5"),
         (lambda: MultiTokenQuantizer(64, 0), "tokens=0"),
         (lambda: MultiTokenQuantizer(64, decay=1.0), "decay=1.0"),
-        (lambda: MultiTokenQuantizer(64, recipe="fast"), "robust, reference"),
+        (lambda: MultiTokenQuantizer(64, recipe="fast"), "robust. or .reference"),
         (lambda: MultiTokenQuantizer(64)(torch.zeros(2, 64, 7, 7)), "channel axis last"),
         (lambda: MultiTokenQuantizer(4, 2).decode(torch.zeros(3, 4)), "takes 2 indices"),
         (lambda: MultiTokenQuantizer(4).half()(torch.zeros(3, 4)), "stay float32"),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from isolect.channels.registry import BUILT_IN
-from isolect.channels.settings import ChannelSettings, check_quantizer
+from isolect.channels.settings import ChannelSettings
 from isolect.errors import IsolectError
 
 if TYPE_CHECKING:
@@ -31,23 +31,24 @@ def register_channel(name: str, builder: Builder | str) -> None:
     _registered[name] = builder
 
 
-def _look_up(name: str) -> tuple[Builder | str, tuple[str, ...]]:
+def _look_up(name: str) -> tuple[Builder | str, dict[str, str], tuple[str, ...]]:
+    """The builder, the numbers in the name, and the names of the halves."""
     if name in _registered:
-        return _registered[name], ()
+        return _registered[name], {}, ()
     for pattern, builder in BUILT_IN.items():
-        if match := re.fullmatch(pattern, name):
-            return builder, match.groups()
-    known = ["ae", "vae", "vqN", "hybrid_ae_vqN", "hybrid_vae_vqN", "masked_ae", "masked_vae"]
+        if match := re.fullmatch(pattern, name, re.ASCII):
+            return builder, match.groupdict(), () if match.groupdict() else match.groups()
+    known = [re.sub(r"\(\?P<[^)]*\)|\[1-9]\\d\*", "N", pattern) for pattern in BUILT_IN]
     raise IsolectError(
-        f"Unknown channel {name!r}. Use one of {', '.join([*known, 'masked_vqN', *_registered])} "
-        "(N tokens, as in vq32), or register your own first."
+        f"Unknown channel {name!r}. Use one of {', '.join([*known, *_registered])} "
+        "(N is a number, as in vq32), or register your own first."
     )
 
 
-def halves(settings: ChannelSettings) -> list[ChannelSettings]:
-    """The settings of each half of a hybrid or masked channel; none for any other."""
-    parts = _look_up(settings.channel)[1]
-    return [replace(settings, channel=part, latent_dim=settings.latent_dim // 2) for part in parts]
+def number_in(name: str) -> str:
+    """The number that a built-in channel's name holds: "32" for vq32."""
+    (number,) = _look_up(name)[1].values()
+    return number
 
 
 def token_count(name: str) -> int | None:
@@ -56,27 +57,38 @@ def token_count(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def check_channel(settings: ChannelSettings) -> None:
-    """Refuse settings from which the channel could not be built."""
-    if halves(settings) and settings.latent_dim % 2:
+def halves(settings: ChannelSettings) -> list[ChannelSettings]:
+    """The settings of each half of a hybrid or masked channel; none for any other."""
+    parts = _look_up(settings.channel)[2]
+    if parts and settings.latent_dim % 2:
         raise IsolectError(f"{settings.channel} halves the latent vector: use an even latent_dim.")
-    if not settings.beta >= 0:
-        raise IsolectError(f"beta={settings.beta}: use 0 or more.")
-    for part in halves(settings) or [settings]:
-        tokens = token_count(part.channel) or 1
-        check_quantizer(
-            part.latent_dim, tokens, part.codebook_size, part.commitment, part.decay, part.recipe
+    return [replace(settings, channel=part, latent_dim=settings.latent_dim // 2) for part in parts]
+
+
+def check_tokens(dim: int, tokens: int) -> None:
+    if tokens < 1 or dim % tokens:
+        raise IsolectError(
+            f"tokens={tokens}: a vector of {dim} values does not split into {tokens} equal tokens. "
+            f"Use a number of tokens that divides {dim}, or change latent_dim."
         )
+
+
+def check_channel(settings: ChannelSettings) -> None:
+    """Refuse a name that does not go with the other settings."""
+    check_tokens(settings.latent_dim, int(_look_up(settings.channel)[1].get("tokens", 1)))
+    for half in halves(settings):
+        check_channel(half)
 
 
 def channel_modules(name: str) -> list[str]:
     """The modules whose code decides what this channel does."""
-    builder, parts = _look_up(name)
+    builder, _, parts = _look_up(name)
     own = builder.partition(":")[0] if isinstance(builder, str) else builder.__module__
     return [own, *(module for part in parts for module in channel_modules(part))]
 
 
 def build_channel(settings: ChannelSettings) -> "Channel":
+    check_channel(settings)
     builder = _look_up(settings.channel)[0]
     build: Builder = pkgutil.resolve_name(builder) if isinstance(builder, str) else builder
     return build(settings)

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from isolect.channels.base import Channel, Transmission
-from isolect.channels.lookup import token_count
+from isolect.channels.lookup import check_tokens, number_in
 from isolect.channels.search import Assignment, count_codes, nearest_codes, nearest_codes_in_torch
-from isolect.channels.settings import ChannelSettings, check_quantizer
+from isolect.channels.settings import ChannelSettings, Recipe
 from isolect.errors import IsolectError
 
 EPSILON = 1e-5  # Laplace smoothing of the counts
@@ -65,9 +65,16 @@ class MultiTokenQuantizer(Channel):
         codebook_size: int = 512,
         commitment: float = 0.25,
         decay: float = 0.99,
-        recipe: str = "robust",
+        recipe: Recipe = "robust",
     ) -> None:
-        check_quantizer(dim, tokens, codebook_size, commitment, decay, recipe)
+        ChannelSettings(  # refuses what is out of range
+            latent_dim=dim,
+            codebook_size=codebook_size,
+            commitment=commitment,
+            decay=decay,
+            recipe=recipe,
+        )
+        check_tokens(dim, tokens)
         super().__init__(dim)
         self.tokens, self.commitment, self.decay, self.recipe = tokens, commitment, decay, recipe
         shape = codebook_size, dim // tokens
@@ -188,7 +195,7 @@ class MultiTokenQuantizer(Channel):
 def build(settings: ChannelSettings) -> Channel:
     return MultiTokenQuantizer(
         settings.latent_dim,
-        token_count(settings.channel) or 1,
+        int(number_in(settings.channel)),
         settings.codebook_size,
         settings.commitment,
         settings.decay,

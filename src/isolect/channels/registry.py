@@ -1,10 +1,11 @@
 """The built-in channels. Keys leave registries out, so this holds only the table."""
 
-# Name pattern -> builder. The groups of a pattern name the channels of its two halves.
+# Name pattern -> builder. A group named `number` is the builder's to read, and so is `tokens`,
+# which must also divide latent_dim. A group with no name is a channel for half of the vector.
 BUILT_IN = {
     r"ae": "isolect.channels.continuous:build",
     r"vae": "isolect.channels.variational:build",
-    r"vq[1-9]\d*": "isolect.channels.quantizer:build",
+    r"vq(?P<tokens>[1-9]\d*)": "isolect.channels.quantizer:build",
     r"hybrid_(ae|vae)_(vq[1-9]\d*)": "isolect.channels.halves:build_hybrid",
     r"masked_(ae|vae|vq[1-9]\d*)": "isolect.channels.halves:build_masked",
 }
