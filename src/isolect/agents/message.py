@@ -1,29 +1,75 @@
-"""A batch of messages, and its form as bytes."""
+"""A batch of messages: its size, what a noisy line does to it, and its form as bytes."""
 
-import struct
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from isolect.channels.base import Channel, Transmission, agree, check_transmission
+from isolect.channels.codebook import Codebook
+from isolect.channels.packing import (
+    Reader,
+    damaged,
+    float_bytes,
+    integer_bytes,
+    pack,
+    seal,
+    unpack,
+    unseal,
+)
+from isolect.channels.rate import FLOAT_BITS, Rate, index_bits
+from isolect.channels.rounding import Rounding, flip_bits
 from isolect.errors import IsolectError
 
-_HEADER = struct.Struct("<4s5I")  # tag, then n, h, w, tokens and codebook size
-_TAG = b"ISM1"
+MAX_VALUES = 1 << 28  # in the vectors of one batch: 1 GiB of float32
+_TAG = b"ISM"
+_VALUE_BITS = (*range(1, 17), FLOAT_BITS)
 
 
-def _index_bits(codebook_size: int) -> int:
-    return max(1, (codebook_size - 1).bit_length())
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Message:
     """What a speaker says about n samples. A listener receives the vectors."""
 
     vectors: Tensor  # (n, h, w, M)
-    indices: Tensor | None = None  # (n, h, w, tokens), from a discrete speaker
-    codebook: Tensor | None = None  # the speaker's, in which the indices point
+    indices: Tensor | None  # (n, h, w, tokens), from a discrete or hybrid speaker
+    codebook: Codebook
+    fingerprint: str  # the speaker's; empty if unknown
+    rounding: Rounding | None  # the levels that the continuous values lie on
+
+    def __init__(
+        self,
+        vectors: Tensor,
+        indices: Tensor | None = None,
+        codebook: Codebook | Tensor | np.ndarray | None = None,
+        fingerprint: str = "",
+        rounding: Rounding | None = None,
+    ) -> None:
+        dim = vectors.shape[-1]
+        if isinstance(codebook, Codebook):
+            pass
+        elif indices is None or codebook is None:
+            codebook = Codebook(dim, Rate(values=dim))
+        else:
+            codebook = Codebook.of_codes(codebook, indices.shape[-1])
+            if codebook.dim != dim:  # the indices are only a part of the message
+                codebook = Codebook(dim, Rate(values=dim))
+        vars(self).update(vectors=vectors, indices=indices, codebook=codebook)
+        vars(self).update(fingerprint=fingerprint, rounding=rounding)
+
+    @classmethod
+    def from_transmissions(
+        cls, channel: Channel, sent: Sequence[Transmission], fingerprint: str = ""
+    ) -> "Message":
+        """Join what `channel` returned, in evaluation mode, for one batch after another."""
+        check_transmission(channel, sent[0])
+        indices = [part.indices.long() for part in sent if part.indices is not None]
+        vectors = torch.cat([part.vectors for part in sent])
+        codebook = Codebook.of_channel(channel)
+        return cls(vectors, torch.cat(indices) if indices else None, codebook, fingerprint)
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -31,43 +77,225 @@ class Message:
     def __getitem__(self, rows: int | slice | Tensor | np.ndarray | list[int]) -> "Message":
         rows = [rows] if isinstance(rows, int | np.integer) else rows
         indices = None if self.indices is None else self.indices[rows]
-        return Message(self.vectors[rows], indices, self.codebook)
+        return replace(self, vectors=self.vectors[rows], indices=indices)
+
+    def to(self, device: torch.device | str) -> "Message":
+        """On `device`, in float32."""
+        indices = None if self.indices is None else self.indices.to(device)
+        return replace(self, vectors=self.vectors.to(device, torch.float32), indices=indices)
 
     @property
-    def bits(self) -> int:
-        """The size of one sample's message: its indices, or else its float32 values."""
-        if self.indices is None or self.codebook is None:
-            return 32 * self.vectors.shape[1:].numel()
-        return _index_bits(len(self.codebook)) * self.indices.shape[1:].numel()
+    def rate(self) -> Rate:
+        """Of one vector."""
+        return self.codebook.rate
 
-    def to_bytes(self) -> bytes:
-        """A 24-byte header, then the indices at ceil(log2 L) bits each."""
-        if self.indices is None or self.codebook is None:
-            raise IsolectError("Only discrete messages pack to bytes. Use a vqN channel.")
-        size = len(self.codebook)
-        words = self.indices.cpu().numpy().astype("<u4").reshape(-1, 1).view(np.uint8)
-        bits = np.unpackbits(words, axis=1, count=_index_bits(size), bitorder="little")
-        return _HEADER.pack(_TAG, *self.indices.shape, size) + np.packbits(bits).tobytes()
+    @property
+    def bits(self) -> int | None:
+        """The size of one sample's message; None if it is analogue."""
+        if self.indices is not None and not self.rate.alphabet:
+            raise IsolectError("These indices have no alphabet. Give the Message their codebook.")
+        bits = self.rate.bits(self.rounding.bits if self.rounding else FLOAT_BITS)
+        return None if bits is None else bits * self.vectors.shape[1:-1].numel()
+
+    @property
+    def coded_bits(self) -> float:
+        """The size of this batch's entropy-coded bytes, header and all, for each sample."""
+        return 8 * len(self.to_bytes(entropy_coded=True)) / max(len(self), 1)
+
+    @property
+    def channel_uses(self) -> int:
+        """The complex symbols in one sample's message; 0 unless it is analogue."""
+        return self.rate.uses * self.vectors.shape[1:-1].numel()
+
+    @property
+    def snr_db(self) -> float | None:
+        return self.rate.snr_db
+
+    @property
+    def _values(self) -> Tensor:
+        return self.vectors[..., : self.rate.values].detach().float()
+
+    def rounded(self, value_bits: int = 8, like: "Message | None" = None) -> "Message":
+        """With each continuous value on one of 2**value_bits levels. 32 leaves values exact.
+
+        The levels span the values of `like`, by default this message's own. Others are clipped.
+        """
+        if value_bits not in _VALUE_BITS:
+            raise IsolectError(f"value_bits={value_bits!r}: use 1 to 16, or 32 for exact values.")
+        if value_bits == FLOAT_BITS or not self.rate.values:
+            return self
+        like = self if like is None else like
+        if like.rate.values != self.rate.values or not len(like):
+            raise IsolectError("The levels need some messages of this speaker. Pass them as like=.")
+        rounding = like.rounding
+        if rounding is None or rounding.bits != value_bits:
+            rounding = Rounding.fitted(like._values.flatten(0, -2).cpu(), value_bits)
+        vectors = self.vectors.detach().to(torch.float32, copy=True)
+        vectors[..., : self.rate.values] = rounding.values(rounding.levels(self._values))
+        return replace(self, vectors=vectors, rounding=rounding)
+
+    def flipped(self, flip_rate: float, generator: torch.Generator | None = None) -> "Message":
+        """What arrives if each bit of the indices and levels flips with chance `flip_rate`."""
+        if not 0 <= flip_rate <= 1:
+            raise IsolectError(f"flip_rate={flip_rate}: use a chance from 0 to 1.")
+        if not flip_rate:
+            return self
+        values, indices, alphabet = self._values, self.indices, self.rate.alphabet
+        if self.rounding:
+            bits = [self.rounding.bits] * self.rate.values
+            levels = flip_bits(self.rounding.levels(values), bits, flip_rate, generator)
+            values = self.rounding.values(levels)
+        elif self.rate.values:
+            raise IsolectError("A flipped bit can make a float infinite. Use value_bits up to 16.")
+        if indices is not None and alphabet:
+            indices = flip_bits(indices, list(map(index_bits, alphabet)), flip_rate, generator)
+            indices %= indices.new_tensor(alphabet)
+        return replace(self, vectors=_assemble(self.codebook, values, indices), indices=indices)
+
+    def to_bytes(self, entropy_coded: bool = False) -> bytes:
+        """A header, `bits` for each sample, and a checksum.
+
+        If the indices' meaning cannot be put in a `Codebook`'s tables, the vectors cross too.
+        """
+        if self.vectors.ndim != 4:
+            raise IsolectError("A message's vectors must have the shape (n, h, w, M).")
+        codebook, rounding, message = self.codebook, self.rounding, self.to("cpu")
+        _check_size(self.vectors.shape[:3], codebook, MAX_VALUES)
+        values, exact = message._values, self.rate.values if rounding is None else 0
+        symbols, alphabet = [torch.empty(*values.shape[:3], 0)], self.rate.alphabet
+        if message.indices is not None and alphabet:
+            symbols.append(message.indices.clamp(-1, 1 << 30))
+        ranges = b""
+        if rounding:
+            symbols.append(rounding.levels(values))
+            alphabet += (2**rounding.bits,) * self.rate.values
+            ranges = float_bytes(torch.stack([rounding.low, rounding.high]))
+        rows = torch.cat([part.int() for part in symbols], dim=-1).flatten(0, 2)
+        packed = pack(rows.numpy(), alphabet, entropy_coded)
+        vectors, tabled = message.vectors.detach(), replace(codebook, decoder=codebook.tables)
+        whole = bool(self.rate.alphabet) and not (
+            codebook.tables and agree(_assemble(tabled, values, message.indices), vectors)
+        )
+        name = self.fingerprint.encode()
+        parts = [
+            integer_bytes(*vectors.shape[:3]),
+            codebook.header(),
+            bytes([rounding.bits if rounding else FLOAT_BITS, whole, len(name)]),
+            name + (codebook.digest if self.rate.alphabet else b""),
+            ranges + float_bytes(vectors if whole else vectors[..., :exact]),
+        ]
+        return seal(_TAG, b"".join([*parts, packed]))
 
     @classmethod
-    def from_bytes(cls, data: bytes, codebook: Tensor) -> "Message":
-        """Undo `to_bytes`, given the speaker's codebook."""
-        if len(data) < _HEADER.size or data[: len(_TAG)] != _TAG:
-            raise IsolectError("These bytes are no message. Pass what Message.to_bytes returned.")
-        _, count, height, width, tokens, size = _HEADER.unpack_from(data)
-        if size != len(codebook):
+    def from_bytes(
+        cls,
+        data: bytes,
+        codebook: Any = None,
+        *,
+        fingerprint: str | None = None,
+        max_values: int = MAX_VALUES,
+    ) -> "Message":
+        """Undo `to_bytes`, refusing damage, another speaker and more than `max_values` values.
+
+        `codebook` reads the indices, if there are any: it is the speaker, its channel, its
+        `Codebook`, or its (L, d) codes. `fingerprint` is that of the speaker you expect.
+        """
+        if isinstance(getattr(codebook, "channel", None), Channel):
+            fingerprint, codebook = fingerprint or codebook.fingerprint, codebook.channel
+        if isinstance(codebook, Channel):
+            codebook = Codebook.of_channel(codebook)
+        if isinstance(data, bytes | bytearray | memoryview) and data[:4] == _TAG + b"1":
+            return _from_format_1(memoryview(data)[4:], codebook, max_values)
+        reader = Reader(unseal(data, _TAG, "message"), "message")
+        shape, stated = reader.integers(3), Codebook.read_header(reader)
+        _check_size(shape, stated, max_values)
+        rate, (value_bits, whole, length) = stated.rate, reader.take(3)
+        speaker = bytes(reader.take(length)).decode(errors="replace")
+        if fingerprint and speaker and speaker != fingerprint:
             raise IsolectError(
-                f"The message was made with {size} codes, but this codebook has {len(codebook)}. "
-                "Pass the speaker's codebook."
+                f"The message is from another speaker: its fingerprint is {speaker!r}, not "
+                f"{fingerprint!r}. Read it with the agent that spoke it, or a translator for that."
             )
-        total = count * height * width * tokens * _index_bits(size)
-        damaged = IsolectError("The message is cut short or damaged. Send it again.")
-        if len(data) != _HEADER.size + -(-total // 8):
-            raise damaged
-        bits = np.unpackbits(np.frombuffer(data, np.uint8, offset=_HEADER.size), count=total)
-        octets = np.packbits(bits.reshape(-1, _index_bits(size)), axis=1, bitorder="little")
-        values = octets @ (256 ** np.arange(octets.shape[1]))
-        if (values >= size).any():
-            raise damaged
-        indices = torch.from_numpy(values).view(count, height, width, tokens).to(codebook.device)
-        return cls(codebook[indices].flatten(-2), indices, codebook)
+        digest = bytes(reader.take(8)) if rate.alphabet else None
+        if whole and not isinstance(codebook, Codebook):
+            codebook = None
+        # Equal fingerprints settle it: tables worked out on another processor may round otherwise.
+        codebook = _matching(
+            codebook, stated, None if whole or (fingerprint and speaker) else digest
+        )
+        if value_bits not in _VALUE_BITS:
+            raise damaged("message", f"it gives its values {value_bits} bits")
+        rounding, alphabet, exact = None, rate.alphabet, rate.values
+        if value_bits != FLOAT_BITS:
+            low, high = torch.from_numpy(reader.floats(2, rate.values))
+            rounding, exact = Rounding(low, high, value_bits), 0
+            alphabet += (2**value_bits,) * rate.values
+        values = torch.from_numpy(reader.floats(*shape, stated.dim if whole else exact))
+        symbols = torch.from_numpy(unpack(reader.rest, math.prod(shape), alphabet))
+        tokens, levels = symbols.view(*shape, len(alphabet)).tensor_split([len(rate.alphabet)], -1)
+        indices = tokens.long() if rate.alphabet else None
+        if not whole:
+            values = _assemble(codebook, rounding.values(levels) if rounding else values, indices)
+        if not values.isfinite().all():
+            raise damaged("message", "it holds NaN or infinite values")
+        return cls(values, indices, codebook, speaker, rounding)
+
+
+def _assemble(codebook: Codebook, values: Tensor, indices: Tensor | None) -> Tensor:
+    """The vectors: continuous values first, then what the indices stand for, or else zeros."""
+    if indices is None or not codebook.rate.alphabet:
+        return torch.nn.functional.pad(values, (0, codebook.dim - values.shape[-1]))
+    vectors = codebook.decode(indices)
+    if not codebook.rate.values:
+        return vectors
+    return torch.cat([values, vectors[..., codebook.rate.values :]], dim=-1)
+
+
+def _check_size(shape: Sequence[int], codebook: Codebook, limit: int) -> None:
+    width = max(codebook.dim, len(codebook.rate.alphabet) + codebook.rate.values)
+    size = math.prod(max(side, 1) for side in shape) * width
+    if size > limit:
+        raise IsolectError(
+            f"The message holds {size:,} values, which is past the limit of {limit:,}. "
+            "Send fewer samples at a time."
+        )
+
+
+def _matching(given: Any, stated: Codebook, digest: bytes | None) -> Codebook:
+    """The reader's codebook, if it is the one that the message states."""
+    rate = stated.rate
+    if given is None:
+        return stated
+    if rate.alphabet and not isinstance(given, Codebook):
+        given = Codebook.of_codes(given, len(rate.alphabet), rate.values, stated.dim)
+    if (
+        not isinstance(given, Codebook)
+        or (given.dim, given.rate) != (stated.dim, rate)
+        or (digest is not None and digest != given.digest)
+    ):
+        raise IsolectError(
+            "The message was made with another codebook than this one. Pass the agent that spoke "
+            "it, or its message.codebook."
+        )
+    return given
+
+
+def _from_format_1(body: memoryview, codebook: Any, max_values: int) -> Message:
+    """Five sizes, then indices at whole bits each. It has no checksum and names no speaker."""
+    reader = Reader(body, "message")
+    *shape, tokens, size = reader.integers(5)
+    count, bits = math.prod(shape) * tokens, index_bits(size)
+    if len(reader.rest) != -(-count * bits // 8) or not 0 < tokens <= 1 << 16:
+        raise damaged("message", "its length is not what its header says")
+    if codebook is None:
+        raise IsolectError("The message holds indices. Pass its speaker to Message.from_bytes.")
+    if not isinstance(codebook, Codebook):
+        codebook = Codebook.of_codes(codebook, tokens)
+    codebook = _matching(codebook, Codebook(codebook.dim, Rate((size,) * tokens)), None)
+    _check_size(shape, codebook, max_values)
+    digits = np.unpackbits(np.frombuffer(reader.rest, np.uint8), count=count * bits)
+    octets = np.packbits(digits.reshape(count, bits), axis=1, bitorder="little")
+    indices = torch.from_numpy(octets @ 256 ** np.arange(octets.shape[1])).view(*shape, tokens)
+    if (indices >= size).any():
+        raise damaged("message", "an index lies outside the codebook")
+    return Message(codebook.decode(indices), indices, codebook)

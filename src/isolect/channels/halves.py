@@ -1,11 +1,14 @@
 """Channels that treat the two halves of the latent vector differently (Fig. 15, Eq. 7)."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from isolect.channels.base import Channel, Transmission
 from isolect.channels.lookup import build_channel, halves
+from isolect.channels.rate import Rate
 from isolect.channels.settings import ChannelSettings
 
 
@@ -16,13 +19,25 @@ class Hybrid(Channel):
 
     def __init__(self, continuous: Channel, discrete: Channel) -> None:
         super().__init__(continuous.dim + discrete.dim, continuous.input_dim + discrete.input_dim)
-        self.continuous, self.discrete = continuous, discrete
+        self.continuous, self.discrete, self.alphabet = continuous, discrete, discrete.alphabet
 
     def forward(self, latents: Tensor) -> Transmission:
         inputs = latents.split([self.continuous.input_dim, self.discrete.input_dim], dim=-1)
         first, second = self.continuous(inputs[0]), self.discrete(inputs[1])
         vectors = torch.cat([first.vectors, second.vectors], dim=-1)
-        return Transmission(vectors, None, first.loss + second.loss)
+        return Transmission(vectors, second.indices, first.loss + second.loss)
+
+    def decode(self, indices: Tensor) -> Tensor:
+        """With zeros where the continuous values go."""
+        return functional.pad(self.discrete.decode(indices), (self.continuous.dim, 0))
+
+    @property
+    def vector_rate(self) -> Rate:
+        return replace(self.continuous.vector_rate, alphabet=self.alphabet)
+
+    @property
+    def codebook(self) -> Tensor | None:
+        return getattr(self.discrete, "codebook", None)
 
     def statistics(self) -> dict[str, Tensor]:
         return self.discrete.statistics()
@@ -39,11 +54,22 @@ class Masked(Channel):
 
     def __init__(self, kept: Channel) -> None:
         super().__init__(2 * kept.dim, kept.input_dim)
-        self.kept = kept
+        self.kept, self.alphabet = kept, kept.alphabet
 
     def forward(self, latents: Tensor) -> Transmission:
-        vectors, _, loss = self.kept(latents)
-        return Transmission(functional.pad(vectors, (0, self.kept.dim)), None, loss)
+        vectors, indices, loss = self.kept(latents)
+        return Transmission(functional.pad(vectors, (0, self.kept.dim)), indices, loss)
+
+    def decode(self, indices: Tensor) -> Tensor:
+        return functional.pad(self.kept.decode(indices), (0, self.kept.dim))
+
+    @property
+    def vector_rate(self) -> Rate:
+        return self.kept.vector_rate
+
+    @property
+    def codebook(self) -> Tensor | None:
+        return getattr(self.kept, "codebook", None)
 
     def statistics(self) -> dict[str, Tensor]:
         return self.kept.statistics()

@@ -81,9 +81,9 @@ def check_channel(settings: ChannelSettings) -> None:
 
 
 def channel_modules(name: str) -> list[str]:
-    """The modules whose code decides what this channel does."""
+    """The code that this channel loads by name: each builder's "module:function", or module."""
     builder, _, parts = _look_up(name)
-    own = builder.partition(":")[0] if isinstance(builder, str) else builder.__module__
+    own = builder if isinstance(builder, str) else builder.__module__
     return [own, *(module for part in parts for module in channel_modules(part))]
 
 

@@ -77,6 +77,7 @@ class MultiTokenQuantizer(Channel):
         check_tokens(dim, tokens)
         super().__init__(dim)
         self.tokens, self.commitment, self.decay, self.recipe = tokens, commitment, decay, recipe
+        self.alphabet = (codebook_size,) * tokens
         shape = codebook_size, dim // tokens
         self.register_buffer("codebook", torch.randn(shape, dtype=torch.float32))
         self.register_buffer("sums", torch.randn(shape, dtype=torch.float32))
