@@ -107,7 +107,8 @@ def topographic_similarity(
     """Spearman's correlation between the distances of samples and those of their messages.
 
     Distances are Euclidean, but Hamming for messages of integers, such as indices. They are taken
-    over `pairs` seeded pairs of different samples. NaN if either distance never varies.
+    over all pairs of different samples or, if there are more than `pairs`, over that many, drawn by
+    `seed` without repeats. NaN if either distance never varies.
     """
     from scipy.stats import rankdata  # slow to import, and needed here only
 
@@ -115,9 +116,11 @@ def topographic_similarity(
     true, sent = _paired_rows(samples, messages, scale_second=False)
     if len(true) < 3 or pairs < 3:
         raise IsolectError("Topographic similarity needs at least 3 samples and 3 pairs.")
-    random = np.random.default_rng(seed)
-    first = random.integers(len(true), size=pairs)
-    second = (first + random.integers(1, len(true), size=pairs)) % len(true)
+    total = math.comb(len(true), 2)
+    drawn = np.random.default_rng(seed).choice(total, min(pairs, total), replace=False)
+    # Pair number t joins sample t mod n to the one 1 + t // n places on, round a ring.
+    first = drawn % len(true)
+    second = (first + 1 + drawn // len(true)) % len(true)
 
     def distance_ranks(rows: np.ndarray, hamming: bool) -> np.ndarray:
         gaps = (rows[i] - rows[j] for i, j in zip(first, second, strict=True))

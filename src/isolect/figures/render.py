@@ -18,8 +18,11 @@ _FOOTER_POINTS = 5.8
 _FOOTER_CHARACTERS_PER_INCH = 21
 
 
-def render(output: Path, table: Path, draw: str) -> None:
-    """Save `draw(table)`, named as "module:function", at `output` and as a PNG beside it."""
+def render(output: Path, table: Path, draw: str, footer: bool = True) -> None:
+    """Save `draw(table)`, named as "module:function", at `output` and as a PNG beside it.
+
+    The footer says where the table came from.
+    """
     rows = read_table(table)
     with theme():
         figure = pkgutil.resolve_name(draw)(rows)
@@ -28,7 +31,7 @@ def render(output: Path, table: Path, draw: str) -> None:
                 if isinstance(ticker.formatter, LogFormatterMathtext):  # the theme has no mathtext
                     ticker.formatter = _PlainLogFormatter()
                     ticker.formatter.set_axis(axis)
-        page = _add_footer(figure, provenance(rows))
+        page = _add_footer(figure, provenance(rows)) if footer else None
         _freeze_layout(figure)
         with atomic_path(output.with_suffix(".png")) as temporary:
             figure.savefig(temporary, format="png", bbox_inches=page, metadata={"Software": None})

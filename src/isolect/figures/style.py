@@ -4,6 +4,8 @@ import re
 import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
+from itertools import cycle, product
+from string import ascii_lowercase
 from typing import Any
 
 import matplotlib as mpl
@@ -11,6 +13,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.style import context
 from matplotlib.ticker import NullLocator
@@ -36,8 +41,22 @@ _CHANNELS = {
     "vq32": ("#0B3C7A", "s"),
 }
 
+# For all other channels.
+_SPARE_COLOURS = (
+    *("#882255", "#117733", "#7B52D3", "#8C564B", "#17BECF"),
+    *("#E7298A", "#6B6B00", "#4D4D4D", "#F4978E", "#9AA5B1"),
+)
+_SPARE_MARKERS = "Xph*dHsDo"
+
+# Matplotlib takes each character from the first font that has it. DejaVu Sans ships with it, so
+# that every machine draws the same; the others, from Linux, macOS and Windows, add East Asian text.
+_FONTS = (
+    *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "Source Han Sans SC"),
+    *("WenQuanYi Micro Hei", "WenQuanYi Zen Hei", "Droid Sans Fallback", "PingFang SC"),
+    *("Hiragino Sans GB", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"),
+)
+
 _THEME: dict[Any, Any] = {
-    "font.family": "DejaVu Sans",  # ships with matplotlib, so every machine draws the same
     "font.size": 7.5,
     "axes.titlesize": 8,
     "axes.titleweight": "bold",
@@ -70,22 +89,9 @@ _THEME: dict[Any, Any] = {
 
 def theme() -> AbstractContextManager[Any]:
     """The project's look, whatever the user's matplotlibrc says. `render` applies it."""
-    return context(["default", _THEME])
-
-
-def _look(channel: str) -> tuple[str, str]:
-    fallback = PALETTE[zlib.crc32(channel.encode()) % len(PALETTE)], "X"
-    return _CHANNELS.get(channel.removeprefix("masked_"), fallback)
-
-
-def channel_colour(channel: str) -> str:
-    return _look(channel)[0]
-
-
-def channel_line(channel: str) -> dict[str, Any]:
-    """Keywords that make `plot` or `errorbar` draw in this channel's colour and marker."""
-    colour, marker = _look(channel)
-    return {"color": colour, "marker": marker, "markeredgewidth": 0}
+    installed = set(get_font_names())
+    fonts: dict[Any, Any] = {"font.family": [name for name in _FONTS if name in installed]}
+    return context(["default", _THEME, fonts])
 
 
 def in_order(channels: Iterable[str]) -> list[str]:
@@ -99,8 +105,29 @@ def in_order(channels: Iterable[str]) -> list[str]:
 
 
 def channel_lines(channels: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """`channel_line` for each distinct name, in order."""
-    return {channel: channel_line(channel) for channel in in_order(channels)}
+    """For each distinct name, in order, the keywords that give its line a look of its own."""
+    lines, free, markers = {}, list[str](), cycle(_SPARE_MARKERS)
+    for name in in_order(channels):
+        if name in _CHANNELS:
+            colour, marker = _CHANNELS[name]
+        else:
+            # By the name, so that a channel tends to keep its colour from figure to figure.
+            free = free or list(_SPARE_COLOURS)
+            wanted = zlib.crc32(name.encode()) % len(_SPARE_COLOURS)
+            turn = _SPARE_COLOURS[wanted:] + _SPARE_COLOURS[:wanted]
+            colour, marker = next(c for c in turn if c in free), next(markers)
+            free.remove(colour)
+        lines[name] = {"color": colour, "marker": marker, "markeredgewidth": 0}
+    return lines
+
+
+def channel_line(channel: str) -> dict[str, Any]:
+    """The look of a channel that is drawn alone. For several, use `channel_lines`."""
+    return channel_lines([channel])[channel]
+
+
+def channel_colour(channel: str) -> str:
+    return channel_line(channel)["color"]
 
 
 def canvas(height: float, width: float = WIDTH) -> Figure:
@@ -117,9 +144,32 @@ def panels(
 
 def letter(axes: Iterable[Axes]) -> None:
     """Put a, b, c ... before the panels' titles."""
-    for index, ax in enumerate(axes):
-        title = ax.get_title(mpl.rcParams["axes.titlelocation"])
-        ax.set_title(f"{chr(ord('a') + index)}  {title}")
+    marks = map("".join, product(["", *ascii_lowercase], ascii_lowercase))
+    for mark, ax in zip(marks, axes, strict=False):
+        ax.set_title(f"{mark}  {ax.get_title(mpl.rcParams['axes.titlelocation'])}")
+
+
+def legend(figure: Figure, lines: Lines, side: str = "lower") -> Legend:
+    """Name the lines above or below all panels, in as many rows as their names need."""
+    handles = [Line2D([], [], **line) for line in lines.values()]
+    labels = list(map(str, lines))
+    inches = [0.36 + 0.058 * len(label) for label in labels]
+    room = figure.get_figwidth()
+    columns = len(labels) if sum(inches) < room else max(1, int(room / max(inches)))
+    look = {"columnspacing": 1.1, "handlelength": 1.6, "handletextpad": 0.5}
+    return figure.legend(handles, labels, loc=f"outside {side} center", ncols=columns, **look)
+
+
+def tick_names(ax: Axes, names: Iterable[Any]) -> None:
+    """Put the names at 0, 1, 2 ... along the x axis, aslant if they would touch."""
+    labels = list(map(str, names))
+    longest = max(len(line) for label in labels for line in label.splitlines())
+    room = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi  # inches
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(
+        range(len(labels)), labels, **slant if 0.06 * longest * len(labels) > room else {}
+    )
+    ax.set_xlim(-0.6, len(labels) - 0.4)
 
 
 def tick_at(axis: Axis, values: Iterable[float]) -> None:
