@@ -10,7 +10,7 @@ from torch.distributions import Categorical
 from isolect.commnet.learner import Learner, build_network
 from isolect.commnet.presets import commnet_settings
 from isolect.commnet.returns import returns_to_go
-from isolect.commnet.tasks.choose import make_game
+from isolect.commnet.tasks.base import make_environment
 
 MEDIUM = "traffic_medium"
 CASES = [  # title, task, scale, changes
@@ -38,19 +38,19 @@ def engine_update(settings):
 
 def autograd_update(settings):
     """The same batched task, with `CommNet.forward` and autograd in place of the engine."""
-    net, game = build_network(settings, 0), make_game(settings, settings.batch_size)
+    net, env = build_network(settings, 0), make_environment(settings, settings.batch_size)
     optimiser, rng = torch.optim.RMSprop(net.parameters(), 0.003, 0.97), np.random.default_rng(0)
 
     def update():
-        game.reset(rng)
+        env.reset(rng)
         state, records = None, []
-        for _ in range(game.horizon):
-            alive, joined = torch.tensor(game.alive), torch.tensor(game.joined)
-            out = net(torch.tensor(game.features), state, alive=alive)
+        for _ in range(env.horizon):
+            alive, joined = torch.tensor(env.alive), torch.tensor(env.joined)
+            out = net(torch.tensor(env.features), state, alive=alive)
             state, policy = out.state, Categorical(logits=out.logits, validate_args=False)
             actions = policy.sample()
-            game.step(actions.numpy())
-            rewards = torch.tensor(game.rewards)
+            env.step(actions.numpy())
+            rewards = torch.tensor(env.rewards)
             records.append((rewards, alive, joined, out.baseline, policy.log_prob(actions)))
         *columns, log_probs = map(torch.stack, zip(*records, strict=True))
         _, alive, _, baselines = columns
@@ -59,7 +59,7 @@ def autograd_update(settings):
         optimiser.zero_grad()
         ((0.03 * gap**2 - log_probs * gap.detach())[alive].sum() / settings.batch_size).backward()
         optimiser.step()
-        return game.horizon * settings.batch_size
+        return env.horizon * settings.batch_size
 
     return update
 

@@ -39,10 +39,10 @@ def test_gradients_equal_those_of_autograd(case):
     net, episodes, bonus = build_network(run, 0), 3, 0.1
     reference = copy.deepcopy(net)
     rollout = make_rollout(net, run, episodes)
-    game, seen = rollout.game, []
-    step = game.step
-    game.step = lambda actions: (
-        seen.append((game.features.copy(), game.neighbours(run.reach or 0))),
+    env, seen = rollout.env, []
+    step = env.step
+    env.step = lambda actions: (
+        seen.append((env.features.copy(), env.neighbours(run.reach or 0))),
         step(actions),
     )
     with isolated():

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 import isolect
-from isolect.claims.claim import as_row
 from isolect.claims.commnet import bits_claims, stranger_claims, task_claims
+from isolect.claims.verdicts import as_row
 from isolect.commnet.messages import write_messages
 from isolect.commnet.scores import write_curve
 from isolect.commnet.strangers import write_teams
@@ -86,7 +86,10 @@ def test_strangers_reuse_the_runs_of_the_bits_figure():
 
 @pytest.mark.parametrize(
     ("configured", "message"),
-    [({"traffic_easy": {"arrival": [0.3, 0.1]}}, "own minimum"), ({"trafic": {}}, "use one of")],
+    [
+        ({"traffic_easy": {"arrival": [0.3, 0.1]}}, "no lower than"),
+        ({"trafic": {}}, "Unknown task"),
+    ],
 )
 def test_impossible_settings_are_refused_while_planning(configured, message):
     with pytest.raises(isolect.IsolectError, match=message):

@@ -10,9 +10,9 @@ from isolect.commnet.learner import build_network
 from isolect.commnet.messages import message_log
 from isolect.commnet.parallel_env import CommNetEnv
 from isolect.commnet.runs import Run
-from isolect.commnet.settings import TASKS
 from isolect.commnet.strangers import mixed_step, score_team
 from isolect.commnet.tasks.junction import BRAKE, GAS
+from isolect.commnet.tasks.registry import TASKS
 
 
 def untrained(task, seed=0, **changes):

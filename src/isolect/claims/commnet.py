@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from isolect.claims.claim import Claim
+from isolect.claims.verdicts import Claim
 from isolect.commnet.published import BUDGETS, NOTE, published_score
+from isolect.commnet.tasks.registry import TASKS
 
 # What counts as solving a task.
 LEVER_TARGETS = {"supervised": 0.98, "reinforce": 0.90}
@@ -45,7 +46,7 @@ def _by_seed(rows: pd.DataFrame) -> pd.DataFrame:
 def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
     for family, rows in table[table.final].groupby(families(table)):
         task, module, training = rows.iloc[0][["task", "module", "training"]]
-        scores, junction = _by_seed(rows), task.startswith("traffic")
+        scores, metric = _by_seed(rows), TASKS[task]["metric"]
         if not {"commnet", "independent"} <= set(scores):
             continue
         ours, alone = (
@@ -55,12 +56,11 @@ def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
         who = f"CommNet ({family})"
         budget = f" of the published {BUDGETS[task] / 1e6:g}M" if task in BUDGETS else ""
         shared = {"evidence": rows, "percent": True, "flags": [method(rows) + budget, NOTE]}
-        metric = "failure rate" if junction else "win rate" if task == "combat" else "score"
-        sign = -1 if junction else 1
+        sign = -1 if metric == "failure rate" else 1
         yield Claim(
             name=f"{name}_beats_independent",
             statement=f"{who} does better than independent agents.",
-            measure=f"{'fall' if junction else 'rise'} in {metric}, in points",
+            measure=f"{'fall' if sign < 0 else 'rise'} in {metric}, in points",
             per_seed=sign * (scores.commnet - scores.independent),
             above=0,
             paper=sign * (ours - alone),

@@ -9,7 +9,7 @@ from isolect.accelerators.commnet.rollout import Rollout
 from isolect.commnet.model import CommNet
 from isolect.commnet.returns import returns_to_go
 from isolect.commnet.settings import RunSettings
-from isolect.commnet.tasks.choose import make_game
+from isolect.commnet.tasks.base import make_environment
 from isolect.errors import IsolectError
 
 # Separate streams, so that no scored episode was trained on.
@@ -30,14 +30,16 @@ def stream(*key: int) -> np.random.Generator:
 
 
 def build_network(settings: RunSettings, seed: int) -> CommNet:
-    game = make_game(settings, 1)
+    env = make_environment(settings, 1)
     with isolated():
         stream(seed, WEIGHTS)
-        return CommNet(game.inputs, game.actions, agents=game.alive.shape[1], **settings.network())
+        return CommNet(env.inputs, env.actions, agents=env.alive.shape[1], **settings.network())
 
 
 def make_rollout(net: CommNet, settings: RunSettings, episodes: int) -> Rollout:
-    return Rollout(net, make_game(settings, episodes), settings.reset_on_join, settings.reach)
+    return Rollout(
+        net, make_environment(settings, episodes), settings.reset_on_join, settings.reach
+    )
 
 
 def evaluate(net: CommNet, settings: RunSettings, episodes: int, *key: int) -> dict[str, float]:
@@ -53,7 +55,7 @@ def evaluate(net: CommNet, settings: RunSettings, episodes: int, *key: int) -> d
         while len(batches) * EVALUATION_BATCH < episodes:
             rollout.play(rng)
             arrivals = (rollout.joined & rollout.alive).sum((0, 2))
-            batches.append([rollout.game.scores(), rollout.rewards.mean(2).sum(0), arrivals])
+            batches.append([rollout.env.scores(), rollout.rewards.mean(2).sum(0), arrivals])
     means = np.hstack(batches)[:, :episodes].mean(1).tolist()
     return dict(zip(("score", "team_return", "arrivals"), means, strict=True), episodes=episodes)
 
@@ -65,6 +67,12 @@ class Learner:
         self.settings, self.seed = settings, seed
         self.net = build_network(settings, seed)
         self.rollout = make_rollout(self.net, settings, settings.batch_size)
+        if self.rollout.env.horizon == 1 and settings.module != "mlp":
+            raise IsolectError(
+                "An episode ends before a recurrent module's first message. Use module='mlp'."
+            )
+        if self.rollout.env.shares_rewards and settings.returns == "own":
+            raise IsolectError("Only the team is rewarded. Use returns='team', or pay_hits=True.")
         self.optimiser: torch.optim.Optimizer
         if settings.optimiser == "adam":
             self.optimiser = torch.optim.Adam(self.net.parameters(), fused=True)
@@ -102,7 +110,7 @@ def differentiate(rollout: Rollout, settings: RunSettings, entropy: float) -> No
     per_episode = 1 / rollout.alive.shape[1]
     weight = rollout.alive * np.float32(per_episode)
     if settings.training == "supervised":
-        rollout.actions[0] = rollout.game.labels()
+        rollout.actions[0] = rollout.env.labels()
         rollout.backward(-weight, 0 * weight, 0 * weight, per_episode)
         return
     returns = returns_to_go(

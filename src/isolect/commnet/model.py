@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from isolect.channels.lookup import build_channel
 from isolect.channels.settings import ChannelSettings
-from isolect.commnet.settings import NetworkSettings, check_count
+from isolect.commnet.settings import Counts, NetworkSettings
 from isolect.errors import IsolectError
 
 GATES = {"mlp": 1, "rnn": 1, "gru": 3, "lstm": 4}
@@ -82,8 +82,7 @@ class CommNet(nn.Module):
     def __init__(self, inputs: int, actions: int, *, agents: int | None = None, **settings: Any):
         super().__init__()
         self.settings = chosen = NetworkSettings(**settings)
-        check_count("inputs", inputs)
-        check_count("actions", actions)
+        Counts(inputs=inputs, actions=actions, agents=agents)
         self.recurrent = chosen.module != "mlp"
         self.passes = 1 if self.recurrent else chosen.rounds + 1
         self.start = RECURRENT_START if self.recurrent else 0.0
@@ -104,9 +103,9 @@ class CommNet(nn.Module):
             )
             self.heard_dim = self.channel.dim
             self.voice = nn.Linear(hidden, self.channel.input_dim)
-        if agents is not None or chosen.controller == "fully_connected":
-            check_count("agents", agents)
-        if agents and chosen.controller == "fully_connected":
+        if chosen.controller == "fully_connected":
+            if agents is None:
+                raise IsolectError("A fully connected network needs its number of `agents`.")
             self.pairs = nn.Linear(agents * hidden, agents * hidden, bias=False)
 
         def normal(*shape: int) -> nn.Parameter:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from isolect.commnet.settings import GameSettings
-from isolect.commnet.tasks.choose import make_game
+from isolect.commnet.settings import TaskSettings
+from isolect.commnet.tasks.base import make_environment
 from isolect.errors import IsolectError
 
 try:
@@ -18,7 +18,7 @@ ByAgent = dict[str, Any]
 
 
 class CommNetEnv(ParallelEnv):
-    """One episode at a time of the task that the keywords of `GameSettings` describe.
+    """One episode at a time of the task that the keywords of `TaskSettings` describe.
 
     An agent is a slot, and stays to the end of the episode, since PettingZoo lets no agent return.
     While `info["alive"]` is false the slot is empty: it sees zeros and its action is ignored.
@@ -28,11 +28,11 @@ class CommNetEnv(ParallelEnv):
     def __init__(self, task: str, **settings: Any):
         self.metadata = {"name": f"isolect_{task}_v0", "render_modes": []}
         self.render_mode = None
-        self.game = game = make_game(GameSettings(task=task, **settings), 1)
-        self.possible_agents = names = [f"agent_{slot}" for slot in range(game.alive.shape[1])]
+        self.env = env = make_environment(TaskSettings(task=task, **settings), 1)
+        self.possible_agents = names = [f"agent_{slot}" for slot in range(env.alive.shape[1])]
         self.agents: list[str] = []
-        self.observation_spaces = {name: spaces.Box(0, 1, (game.inputs,)) for name in names}
-        self.action_spaces: ByAgent = {name: spaces.Discrete(game.actions) for name in names}
+        self.observation_spaces = {name: spaces.Box(0, 1, (env.inputs,)) for name in names}
+        self.action_spaces: ByAgent = {name: spaces.Discrete(env.actions) for name in names}
         self.rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> spaces.Space:
@@ -46,42 +46,40 @@ class CommNetEnv(ParallelEnv):
     ) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
             self.rng = np.random.default_rng(seed)
-        self.game.reset(self.rng)
+        self.env.reset(self.rng)
         self.agents, self.time = list(self.possible_agents), 0
         return self._observations(), self._infos()
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        game, names = self.game, self.agents
+        env, names = self.env, self.agents
         if not names:
             raise IsolectError("No episode is running. Call reset() first.")
-        chosen = np.zeros(game.alive.shape, np.int64)
-        for slot in np.flatnonzero(game.alive):
+        chosen = np.zeros(env.alive.shape, np.int64)
+        for slot in np.flatnonzero(env.alive):
             if (action := actions.get(names[slot])) not in self.action_spaces[names[slot]]:
                 raise IsolectError(
                     f"{names[slot]} was given the action {action!r}. "
-                    f"Give every live agent a whole number from 0 to {game.actions - 1}."
+                    f"Give every live agent a whole number from 0 to {env.actions - 1}."
                 )
             chosen[0, slot] = actions[names[slot]]
-        game.step(chosen)
+        env.step(chosen)
         self.time += 1
-        ended = not game.running[0]
-        cut_off = not ended and self.time == game.horizon
+        ended = not env.running[0]
+        cut_off = not ended and self.time == env.horizon
         infos = self._infos()
         if ended or cut_off:
             self.agents = []
-            infos = {
-                name: info | {"score": float(game.scores()[0])} for name, info in infos.items()
-            }
-        rewards = dict(zip(names, game.rewards[0].tolist(), strict=True))
+            infos = {name: info | {"score": float(env.scores()[0])} for name, info in infos.items()}
+        rewards = dict(zip(names, env.rewards[0].tolist(), strict=True))
         terminations, truncations = dict.fromkeys(names, ended), dict.fromkeys(names, cut_off)
         return self._observations(), rewards, terminations, truncations, infos
 
     def _observations(self) -> ByAgent:
-        features = self.game.features[0]
-        dense = np.zeros((len(features), self.game.inputs + 1), np.float32)  # -1 hits the spare
-        np.put_along_axis(dense, features, self.game.alive[0, :, None], axis=1)
+        features = self.env.features[0]
+        dense = np.zeros((len(features), self.env.inputs + 1), np.float32)  # -1 hits the spare
+        np.put_along_axis(dense, features, self.env.alive[0, :, None], axis=1)
         return dict(zip(self.possible_agents, dense[:, :-1], strict=True))
 
     def _infos(self) -> ByAgent:
-        flags = zip(self.possible_agents, self.game.alive[0], self.game.joined[0], strict=True)
+        flags = zip(self.possible_agents, self.env.alive[0], self.env.joined[0], strict=True)
         return {name: {"alive": bool(alive), "joined": bool(new)} for name, alive, new in flags}

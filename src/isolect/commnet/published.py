@@ -9,13 +9,6 @@ import math
 UNCONFIRMED = "†"
 NOTE = f"{UNCONFIRMED} published figure, not checked against the paper's text"
 
-TITLES = {
-    "levers": "lever pulling",
-    "traffic_easy": "easy junction",
-    "traffic_medium": "medium junction",
-    "traffic_hard": "hard junction",
-    "combat": "combat",
-}
 BUDGETS = {"traffic_easy": 28.8e6, "traffic_medium": 345.6e6, "traffic_hard": 345.6e6}  # steps
 
 _CONTROLLERS = ("independent", "fully_connected", "discrete", "commnet", "commnet_local")

@@ -10,7 +10,7 @@ import pandas as pd
 from isolect.channels.lookup import token_count
 from isolect.commnet.runs import Run, load_run
 from isolect.commnet.settings import RunSettings
-from isolect.commnet.tasks.choose import make_game
+from isolect.commnet.tasks.base import make_environment
 from isolect.tables import write_table
 
 
@@ -37,7 +37,7 @@ def describe(run: Run) -> dict[str, Any]:
         "channel": run.settings.channel or "",
         **{name: settings[name] for name in names},
         "budget": run.settings.env_steps,
-        "vision": getattr(make_game(run.settings, 1), "vision", 0),
+        "vision": getattr(make_environment(run.settings, 1), "vision", 0),
         "bits": bits_per_message(run.settings),
         "seed": run.seed,
     }

@@ -12,8 +12,8 @@ from isolect.commnet.learner import ANALYSIS, isolated, stream
 from isolect.commnet.model import CommNet, State
 from isolect.commnet.runs import Run, load_run
 from isolect.commnet.scores import describe
-from isolect.commnet.settings import check_count
-from isolect.commnet.tasks.choose import make_game
+from isolect.commnet.settings import Counts
+from isolect.commnet.tasks.base import make_environment
 from isolect.errors import IsolectError
 from isolect.tables import write_table
 
@@ -50,31 +50,30 @@ def score_team(runs: Sequence[Run], episodes: int, seed: int = 0, muted: bool = 
 
     With `muted`, agents hear only those from their own run.
     """
-    check_count("episodes", episodes)
-    check_count("seed", seed, 0)
+    Counts(episodes=episodes, seed=seed)
     if not runs or any(run.settings != runs[0].settings for run in runs):
         raise IsolectError("A team needs one or more runs that differ in nothing but their seed.")
     settings, nets = runs[0].settings, [run.net.eval() for run in runs]
     if muted and settings.controller == "fully_connected":
         raise IsolectError("A fully connected network cannot be muted in part. Use muted=False.")
-    game = make_game(settings, min(episodes, BATCH))
+    env = make_environment(settings, min(episodes, BATCH))
     scores: list[float] = []
     with isolated(), torch.no_grad():
         rng = stream(seed, ANALYSIS)
         while len(scores) < episodes:
-            game.reset(rng)
-            owners, state = torch.randint(len(nets), game.alive.shape), None
+            env.reset(rng)
+            owners, state = torch.randint(len(nets), env.alive.shape), None
             kin = owners[:, None] == owners[..., None] if muted else None
-            for _ in range(game.horizon):
+            for _ in range(env.horizon):
                 hears = kin
                 if settings.reach is not None:
-                    near = torch.tensor(game.neighbours(settings.reach))
+                    near = torch.tensor(env.neighbours(settings.reach))
                     hears = near if kin is None else near & kin
-                joined = torch.tensor(game.joined) if settings.reset_on_join else None
-                seen, alive = torch.tensor(game.features), torch.tensor(game.alive)
+                joined = torch.tensor(env.joined) if settings.reset_on_join else None
+                seen, alive = torch.tensor(env.features), torch.tensor(env.alive)
                 logits, state = mixed_step(nets, owners, seen, state, alive, joined, hears)
-                game.step((logits.numpy() + rng.gumbel(size=logits.shape)).argmax(-1))
-            scores.extend(game.scores())
+                env.step((logits.numpy() + rng.gumbel(size=logits.shape)).argmax(-1))
+            scores.extend(env.scores())
     return float(np.mean(scores[:episodes]))
 
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from isolect.commnet.learner import EVALUATION, Learner, evaluate, isolated
 from isolect.commnet.runs import Run, save_run, set_weights, weights
-from isolect.commnet.settings import RunSettings, check_count
+from isolect.commnet.settings import Counts, RunSettings
 from isolect.errors import IsolectError
 from isolect.storage import PathLike, read_arrays, write_arrays
 
@@ -22,8 +22,7 @@ def train_commnet(
     settings: RunSettings, seed: int = 0, checkpoint: PathLike | None = None, progress: bool = True
 ) -> Run:
     """Train a team. With a `checkpoint` file, a stopped run resumes to the very same result."""
-    check_count("seed", seed, 0)
-    learner = Learner(settings, int(seed))
+    learner = Learner(settings, Counts(seed=seed).seed)
     curve = _resume(learner, checkpoint) if checkpoint and Path(checkpoint).exists() else []
     saved = time.monotonic()
     name, budget = f"{settings.task} {settings.channel or settings.controller}", settings.env_steps

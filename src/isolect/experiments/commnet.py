@@ -7,8 +7,9 @@ from typing import Any
 
 from isolect.channels.lookup import channel_modules
 from isolect.commnet.presets import commnet_settings
-from isolect.commnet.published import SCORES, TITLES
-from isolect.commnet.settings import TASKS, check_choice
+from isolect.commnet.published import SCORES
+from isolect.commnet.settings import registration
+from isolect.commnet.tasks.registry import TASKS
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.tasks import Task
@@ -28,15 +29,16 @@ LOCAL: Variant = {"controller": "commnet", "reach": LOCAL_REACH}
 def _run(plan: Plan, task: str, variant: Variant, seed: int) -> Task:
     configured = plan.config.get("commnet", {})
     for name in configured:
-        check_choice("commnet task", name, TASKS)
+        registration(name)
     settings = commnet_settings(task, plan.scale, **configured.get(task, {}) | variant)
+    title, environment = TASKS[task]["title"], TASKS[task]["environment"]
     return Task(
         rule="train_commnet",
         step="isolect.commnet.trainer:train_run",
         output=f"commnet/{task}/{{key}}/run.safetensors",
         params={"settings": asdict(settings), "seed": seed},
-        code=channel_modules(settings.channel) if settings.channel else (),
-        labels={"dataset": task, "dataset_title": TITLES[task], "scale": plan.scale, "seed": seed},
+        code=[environment, *(channel_modules(settings.channel) if settings.channel else ())],
+        labels={"dataset": task, "dataset_title": title, "scale": plan.scale, "seed": seed},
     )
 
 
@@ -48,6 +50,7 @@ def _measure(step: str, runs: dict[str, Task], **params: Any) -> Task:
         output=f"evaluations/{labels['dataset']}/{{key}}.parquet",
         inputs=runs,
         params=params,
+        code=runs["run"].code,
         labels=labels,
     )
 
@@ -115,13 +118,13 @@ FIGURES = [
             f"commnet_{task}",
             partial(_task_table, task),
             "isolect.figures.commnet.scores:draw",
-            f"CommNet: {title}",
+            f"CommNet: {entry['title']}",
             "Scores on fresh episodes at the task's full difficulty, during training and at its "
             "end, beside the published ones. The panel's title names the training method.",
             per_dataset=False,
             default=task == "levers",
         )
-        for task, title in TITLES.items()
+        for task, entry in TASKS.items()
     ),
     Figure(
         "commnet_bits",
@@ -159,7 +162,7 @@ FIGURES = [
 ]
 
 CLAIMS = {
-    **{f"commnet_{task}": "isolect.claims.commnet:task_claims" for task in TITLES},
+    **{f"commnet_{task}": "isolect.claims.commnet:task_claims" for task in TASKS},
     "commnet_bits": "isolect.claims.commnet:bits_claims",
     "commnet_strangers": "isolect.claims.commnet:stranger_claims",
 }

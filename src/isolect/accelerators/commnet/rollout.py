@@ -13,7 +13,7 @@ from isolect.accelerators.commnet.links import Backward, exchange
 from isolect.accelerators.commnet.products import multiply
 from isolect.accelerators.commnet.tape import Pass
 from isolect.commnet.model import CommNet
-from isolect.commnet.tasks.base import Game
+from isolect.commnet.tasks.base import Environment
 
 
 @dataclass
@@ -25,20 +25,22 @@ class Step:
 
 
 class Rollout:
-    """Runs `net` on `game` with one row per agent present. Records are (time, episodes, slots).
+    """Runs `net` on `env` with one row per agent present. Records are (time, episodes, slots).
 
     Without `reset_on_join`, a recurrent module's idle slots have rows too: newcomers inherit them.
     """
 
-    def __init__(self, net: CommNet, game: Game, reset_on_join: bool, reach: int | None = None):
-        self.net, self.game, self.reach = net, game, reach
+    def __init__(
+        self, net: CommNet, env: Environment, reset_on_join: bool, reach: int | None = None
+    ):
+        self.net, self.env, self.reach = net, env, reach
         self.skips_idle = reset_on_join or not net.recurrent
         self.cell = CELLS[net.settings.module](net.settings)
         self.weights = {name: p.detach().numpy() for name, p in net.named_parameters(recurse=False)}
-        rows = game.alive.size
+        rows = env.alive.size
         self.start = Pass(net, rows)
-        self.tape = [[Pass(net, rows) for _ in range(net.passes)] for _ in range(game.horizon)]
-        shape = (game.horizon, *game.alive.shape)
+        self.tape = [[Pass(net, rows) for _ in range(net.passes)] for _ in range(env.horizon)]
+        shape = (env.horizon, *env.alive.shape)
         self.alive, self.joined = np.zeros((2, *shape), np.bool_)
         self.rewards, self.baselines = np.zeros((2, *shape), np.float32)
         self.actions = np.zeros(shape, np.int64)
@@ -47,20 +49,20 @@ class Rollout:
 
     def play(self, rng: np.random.Generator, difficulty: float = 1.0) -> int:
         """Play new episodes to their ends, and return the number of environment steps."""
-        game = self.game
-        game.reset(rng, difficulty)
+        env = self.env
+        env.reset(rng, difficulty)
         self.steps, self.alive[:], self.rewards[:] = [], False, 0
-        rows = np.full(game.alive.size, -1)
+        rows = np.full(env.alive.size, -1)
         env_steps = 0
-        for time in range(game.horizon):
-            if not (running := int(np.count_nonzero(game.running))):
+        for time in range(env.horizon):
+            if not (running := int(np.count_nonzero(env.running))):
                 break
             env_steps += running
-            self.alive[time], self.joined[time] = game.alive, game.joined
-            self.positions[time] = game.positions
+            self.alive[time], self.joined[time] = env.alive, env.joined
+            self.positions[time] = env.positions
             self._act(time, rows, rng)
-            game.step(self.actions[time])
-            self.rewards[time] = game.rewards
+            env.step(self.actions[time])
+            self.rewards[time] = env.rewards
         return env_steps
 
     def _before(self, time: int, index: int) -> Pass:
@@ -69,17 +71,17 @@ class Rollout:
         return self.tape[time - 1][0] if time and self.net.recurrent else self.start
 
     def _act(self, time: int, rows: ndarray, rng: np.random.Generator) -> None:
-        net, game, weights = self.net, self.game, self.weights
-        first, alive = self.tape[time][0], game.alive.ravel()
+        net, env, weights = self.net, self.env, self.weights
+        first, alive = self.tape[time][0], env.alive.ravel()
         if self.skips_idle:
-            running, fresh = alive, game.joined.ravel()
+            running, fresh = alive, env.joined.ravel()
         else:
-            running, fresh = game.running.repeat(game.alive.shape[1]), np.zeros_like(alive)
+            running, fresh = env.running.repeat(env.alive.shape[1]), np.zeros_like(alive)
         slots = np.empty_like(rows)
         count = kernels.pack(running, fresh, rows, slots, first.before, self._before(time, 0).after)
-        step = Step(slots[:count], game.features.reshape(len(rows), -1).take(slots[:count], 0))
-        speakers = np.where(alive, rows, -1).reshape(game.alive.shape)
-        neighbours = None if self.reach is None else game.neighbours(self.reach)
+        step = Step(slots[:count], env.features.reshape(len(rows), -1).take(slots[:count], 0))
+        speakers = np.where(alive, rows, -1).reshape(env.alive.shape)
+        neighbours = None if self.reach is None else env.neighbours(self.reach)
 
         for index, now in enumerate(self.tape[time]):
             now.count, last = count, self._before(time, index)
@@ -120,7 +122,7 @@ class Rollout:
         grads = {name: getattr(net, name).grad.numpy() for name in weights}
         unmix = np.ascontiguousarray(weights["mix"].transpose(0, 2, 1))
         undecode = np.ascontiguousarray(weights["decoder"].T)
-        ones = np.ones((1, self.game.alive.size), np.float32)
+        ones = np.ones((1, self.env.alive.size), np.float32)
         # What the pass after sends back. The last row stays zero, for rows with no successor.
         d_inputs, d_memory = np.zeros_like(self.start.states), np.zeros_like(self.start.memory)
 

@@ -1,21 +1,23 @@
 """What every task offers a trainer."""
 
+import pkgutil
 from abc import ABC, abstractmethod
 
 import numpy as np
 
-from isolect.commnet.settings import check_count
+from isolect.commnet.settings import TaskSettings, registration
+from isolect.errors import IsolectError
 
 
-class Game(ABC):
+class Environment(ABC):
     """A batch of episodes. Arrays are (episodes, slots, ...) and are overwritten by each step."""
 
     inputs: int  # features that an observation can hold
     actions: int
     horizon: int  # the most steps in an episode
+    shares_rewards = False  # True: no reward is any one agent's own
 
     def __init__(self, episodes: int, slots: int, most_features: int):
-        check_count("episodes", episodes)
         shape = (episodes, slots)
         self.alive = np.zeros(shape, np.bool_)  # who acts in the coming step
         self.joined = np.zeros(shape, np.bool_)  # who is new in it
@@ -38,7 +40,7 @@ class Game(ABC):
 
     def labels(self) -> np.ndarray:
         """The right actions, where a task has them."""
-        raise NotImplementedError
+        raise IsolectError("This task has no labels. Use training='reinforce'.")
 
     def neighbours(self, reach: int) -> np.ndarray:
         """(episodes, slots, slots): who is within Chebyshev distance `reach` of whom."""
@@ -46,3 +48,7 @@ class Game(ABC):
         return (abs(rows[:, None] - rows[..., None]) <= reach) & (
             abs(columns[:, None] - columns[..., None]) <= reach
         )
+
+
+def make_environment(settings: TaskSettings, episodes: int) -> Environment:
+    return pkgutil.resolve_name(registration(settings.task)["environment"])(settings, episodes)

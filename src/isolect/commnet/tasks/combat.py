@@ -4,8 +4,8 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
-from isolect.commnet.settings import GameSettings
-from isolect.commnet.tasks.base import Game
+from isolect.commnet.settings import TaskSettings
+from isolect.commnet.tasks.base import Environment
 
 SIZE = 15
 HEALTH = 3
@@ -15,16 +15,17 @@ NORTH, SOUTH, WEST, EAST, WAIT, ATTACK = range(6)  # ATTACK + i attacks enemy i
 ROW, COLUMN, LIFE, COOLING = range(4)  # what is known of a unit
 
 
-class Combat(Game):
+class Combat(Environment):
     """A visible cell's features are: position, ID, team, health, cooldown."""
 
     horizon = 40
 
-    def __init__(self, settings: GameSettings, episodes: int):
+    def __init__(self, settings: TaskSettings, episodes: int):
         self.team = team = settings.agents[1] if settings.agents else 5
         super().__init__(episodes, team, 5 * 2 * team)
         self.vision = 1 if settings.vision is None else settings.vision
         self.actions, self.pay_hits = ATTACK + team, settings.pay_hits
+        self.shares_rewards = not settings.pay_hits
         self.block = SIZE * SIZE + team + 2 + HEALTH + 2
         self.inputs = (2 * self.vision + 1) ** 2 * self.block
         self.units = np.zeros((episodes, 2 * team, 4), np.int64)  # agents, then bots

@@ -5,20 +5,20 @@ from numba import njit
 from numpy import ndarray
 
 from isolect.commnet.roads import LAYOUTS, routes
-from isolect.commnet.settings import GameSettings
-from isolect.commnet.tasks.base import Game
+from isolect.commnet.settings import TaskSettings
+from isolect.commnet.tasks.base import Environment
 
 GAS, BRAKE = 0, 1
 COLLISION_COST = 5.0  # for each car in a shared cell
 DELAY_COST = 0.01  # for each step of a car's age
 
 
-class Junction(Game):
+class Junction(Environment):
     """A visible cell's features are: a car is here, which road cell it is, slots, routes."""
 
     actions = 2
 
-    def __init__(self, settings: GameSettings, episodes: int):
+    def __init__(self, settings: TaskSettings, episodes: int):
         layout = LAYOUTS[settings.task]
         self.horizon = layout.horizon
         self.arrival_ramp = settings.arrival or layout.arrival

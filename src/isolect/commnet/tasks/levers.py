@@ -2,18 +2,21 @@
 
 import numpy as np
 
-from isolect.commnet.settings import GameSettings
-from isolect.commnet.tasks.base import Game
+from isolect.commnet.settings import TaskSettings
+from isolect.commnet.tasks.base import Environment
+from isolect.errors import IsolectError
 
 POOL = 500
 
 
-class Levers(Game):
+class Levers(Environment):
     inputs = POOL
     horizon = 1
 
-    def __init__(self, settings: GameSettings, episodes: int):
+    def __init__(self, settings: TaskSettings, episodes: int):
         self.actions = settings.agents[1] if settings.agents else 5
+        if self.actions < 2:
+            raise IsolectError("One agent has no levers to share. Give agents as (2, 2) or more.")
         super().__init__(episodes, self.actions, 1)
 
     def reset(self, rng: np.random.Generator, difficulty: float = 1.0) -> None:

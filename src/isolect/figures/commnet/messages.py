@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
+from isolect.claims.labels import provenance
 from isolect.commnet.roads import LAYOUTS, lanes
-from isolect.evaluation.provenance import provenance
 from isolect.figures.style import BLUE, INK, MUTED, ORANGE, VERMILION, letter, panels, theme
 from isolect.storage import atomic_path
 from isolect.tables import read_table

@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from isolect.commnet.tasks.registry import TASKS
 from isolect.figures.style import INK, MUTED, PURPLE, SKY, VERMILION, channel_line
 
 _CONTROLLERS = {
@@ -32,11 +33,9 @@ def percent(value: float) -> str:
 
 def score_axis(ax: Axes, table: pd.DataFrame) -> None:
     """Make y the task's metric. Failure rates span decades, and may be zero."""
-    task = table.task.iloc[0]
-    if task.startswith("traffic"):
+    ax.set_ylabel(metric := TASKS[table.task.iloc[0]]["metric"])
+    if metric == "failure rate":
         ax.set_yscale("symlog", linthresh=0.001, linscale=0.3)
-        ax.set(ylabel="episodes with a collision", ylim=(0, 1.5))
-    else:
-        ax.set_ylabel("episodes won" if task == "combat" else "score: distinct levers, scaled")
+        ax.set_ylim(0, 1.5)
     ax.yaxis.set_major_formatter(lambda value, _: percent(value))
     ax.grid(axis="y")

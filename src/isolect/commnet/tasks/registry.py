@@ -1,0 +1,52 @@
+"""The built-in tasks. Keys leave registries out, so this holds only the table."""
+
+# Each has its `Environment`, its title, the `TaskSettings` that it takes, its metric, and what it
+# changes in each scale's method (see presets.py).
+TASKS: dict[str, dict] = {
+    "levers": {
+        "environment": "isolect.commnet.tasks.levers:Levers",
+        "title": "lever pulling",
+        "options": ("agents",),
+        "metric": "score",
+        "paper": {"env_steps": 3_200_000, "batch_size": 64, "hidden": 128, "activation": "relu",
+                  "init_std": 0.1, "optimiser": "adam", "learning_rate": 0.001},
+        "laptop": {"env_steps": 2_500_000, "batch_size": 256, "hidden": 48, "activation": "relu",
+                   "init_std": 0.2, "discount": 1.0, "trace": 1.0, "entropy": 0.03,
+                   "baseline_weight": 0.5, "learning_rate": 0.006, "anneal": 1.0},
+        "smoke": {"env_steps": 32},
+    },
+    "traffic_easy": {
+        "environment": "isolect.commnet.tasks.junction:Junction",
+        "title": "easy junction",
+        "options": ("agents", "arrival", "vision", "reach"),
+        "metric": "failure rate",
+        "paper": {"env_steps": 28_800_000, "curriculum": (0.2, 0.8)},
+        "laptop": {"env_steps": 4_000_000, "curriculum": (0.0, 0.2), "entropy": 0.3, "anneal": 0.3},
+    },
+    "traffic_medium": {
+        "environment": "isolect.commnet.tasks.junction:Junction",
+        "title": "medium junction",
+        "options": ("agents", "arrival", "vision", "reach"),
+        "metric": "failure rate",
+        "paper": {"module": "lstm"},
+        "laptop": {"module": "lstm", "env_steps": 70_000_000, "curriculum": (0.0, 0.02),
+                   "discount": 0.85, "learning_rate": 0.002, "anneal": 1.0},
+    },
+    "traffic_hard": {
+        "environment": "isolect.commnet.tasks.junction:Junction",
+        "title": "hard junction",
+        "options": ("agents", "arrival", "vision", "reach"),
+        "metric": "failure rate",
+        "paper": {"module": "rnn"},
+        "laptop": {"module": "rnn", "curriculum": (0.0, 0.1), "discount": 0.9},
+    },
+    "combat": {
+        "environment": "isolect.commnet.tasks.combat:Combat",
+        "title": "combat",
+        "options": ("agents", "vision", "reach", "pay_hits"),
+        "metric": "win rate",
+        "paper": {"module": "lstm", "learning_rate": 0.001},
+        "laptop": {"module": "lstm", "pay_hits": True, "trace": 0.5, "entropy": 0.02,
+                   "baseline_weight": 0.5, "learning_rate": 0.005},
+    },
+}  # fmt: skip
