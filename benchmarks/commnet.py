@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch.distributions import Categorical
 
-from isolect.commnet.learner import Learner, build_network
 from isolect.commnet.presets import commnet_settings
-from isolect.commnet.returns import returns_to_go
+from isolect.commnet.runs import build_network
 from isolect.commnet.tasks.base import make_environment
+from isolect.commnet.trainer import Learner, returns_to_go
 
 MEDIUM = "traffic_medium"
 CASES = [  # title, task, scale, changes

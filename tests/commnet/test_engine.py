@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from isolect.accelerators.commnet.products import multiply
-from isolect.commnet.learner import build_network, differentiate, isolated, make_rollout, stream
-from isolect.commnet.returns import returns_to_go
+from isolect.commnet.runs import build_network, isolated, stream
 from isolect.commnet.settings import RunSettings
+from isolect.commnet.trainer import differentiate, make_rollout, returns_to_go
 
 CASES = [
     {"module": "lstm", "reset_on_join": True, "returns": "own", "trace": 0.8, "discount": 0.9},

@@ -140,8 +140,8 @@ def test_discrete_agents_hear_the_or_of_the_others_symbols():
     heard = net.hear(torch.eye(3)[None, [0, 0, 0, 2]], torch.ones(1, 4, dtype=torch.bool))
     assert heard[0].tolist() == [[1, 0, 1]] * 3 + [[1, 0, 0]]
     net.voice.bias.data, shares = torch.tensor([0.2, 0.3, 0.5]).log(), [0.2, 0.3, 0.5]
-    said = net.speak(torch.zeros(5000, 1, 50), torch.ones(5000, 1, dtype=torch.bool)).vectors
-    np.testing.assert_allclose(said.mean((0, 1)), shares, atol=0.03)
+    sent = net.speak(torch.zeros(5000, 1, 50), torch.ones(5000, 1, dtype=torch.bool)).vectors
+    np.testing.assert_allclose(sent.mean((0, 1)), shares, atol=0.03)
 
 
 def test_quantised_messages_are_codes_of_the_projects_quantiser():

@@ -10,8 +10,8 @@ import torch
 
 import isolect
 from isolect.commnet.runs import load_run
-from isolect.commnet.scores import curve_table
 from isolect.commnet.strangers import score_team
+from isolect.commnet.tables import curve_table
 
 RELEASED = Path(__file__).parent / "released"
 VALUES = json.loads((RELEASED / "values.json").read_text("utf-8"))

@@ -7,12 +7,10 @@ from PIL import Image
 import isolect
 from isolect.claims.commnet import bits_claims, stranger_claims, task_claims
 from isolect.claims.verdicts import as_row
-from isolect.commnet.messages import write_messages
-from isolect.commnet.scores import write_curve
 from isolect.commnet.strangers import write_teams
+from isolect.commnet.tables import write_curve, write_messages
 from isolect.commnet.trainer import train_run
 from isolect.experiments.commnet import FIGURES
-from isolect.figures.commnet import channels as commnet_channels
 from isolect.figures.commnet import messages as commnet_messages
 from isolect.figures.commnet import scores as commnet_scores
 from isolect.pipeline.plan import Plan
@@ -62,9 +60,9 @@ def test_figures_show_our_means_and_mark_the_published_ones():
     table = results(independent=[0.5, 0.7], vq4=[0.1, 0.1], commnet=[0.0, 0.02])
     finals = commnet_scores.draw(table).axes[1]
     assert [text.get_text() for text in finals.texts] == ["60%", "15.8%†", "10%", "1%", "0.3%†"]
-    legend = commnet_channels.draw_bits(table).legends[0]
+    legend = commnet_scores.draw_bits(table).legends[0]
     assert "vq4: 10%" in [text.get_text() for text in legend.texts]
-    teams = commnet_channels.draw_strangers(table.assign(team="strangers")).axes[0]
+    teams = commnet_scores.draw_strangers(table.assign(team="strangers")).axes[0]
     assert [text.get_text() for text in teams.texts] == ["60.0", "10.0", "1.0"]
 
 

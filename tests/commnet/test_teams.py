@@ -6,11 +6,10 @@ import torch
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import isolect
-from isolect.commnet.learner import build_network
-from isolect.commnet.messages import message_log
 from isolect.commnet.parallel_env import CommNetEnv
-from isolect.commnet.runs import Run
-from isolect.commnet.strangers import mixed_step, score_team
+from isolect.commnet.runs import Run, build_network
+from isolect.commnet.strangers import mixed_team, score_team
+from isolect.commnet.tables import message_log
 from isolect.commnet.tasks.junction import BRAKE, GAS
 from isolect.commnet.tasks.registry import TASKS
 
@@ -27,8 +26,9 @@ def test_a_muted_team_splits_into_its_two_runs(changes):
     seen, kin = torch.arange(10).view(1, 5, 2), owners[:, None] == owners[..., None]
 
     def second_step(neighbours):
-        state = mixed_step(nets, owners, seen, None, alive, neighbours=neighbours)[1]
-        return mixed_step(nets, owners, seen, state, alive, neighbours=neighbours)[0]
+        team = mixed_team(nets, owners)
+        state = team(seen, alive=alive, neighbours=neighbours).state
+        return team(seen, state, alive=alive, neighbours=neighbours).logits
 
     for index, net in enumerate(nets):
         own = owners[0] == index

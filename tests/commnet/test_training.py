@@ -4,10 +4,9 @@ import torch
 
 import isolect
 from isolect.commnet import trainer
-from isolect.commnet.learner import Learner
-from isolect.commnet.returns import returns_to_go
 from isolect.commnet.runs import load_run, save_run
-from isolect.commnet.scores import bits_per_message, curve_table
+from isolect.commnet.tables import bits_per_message, curve_table
+from isolect.commnet.trainer import Learner, returns_to_go
 
 
 def tiny(task="traffic_easy", **changes):

@@ -1,18 +1,20 @@
 """Teams whose members come from separately trained runs."""
 
+import copy
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from isolect.commnet.learner import ANALYSIS, isolated, stream
-from isolect.commnet.model import CommNet, State
-from isolect.commnet.runs import Run, load_run
-from isolect.commnet.scores import describe
+from isolect.commnet.model import CommNet, Speech, State
+from isolect.commnet.runs import ANALYSIS, Run, isolated, load_run, observe, stream
 from isolect.commnet.settings import Counts
+from isolect.commnet.tables import describe
 from isolect.commnet.tasks.base import make_environment
 from isolect.errors import IsolectError
 from isolect.tables import write_table
@@ -20,29 +22,25 @@ from isolect.tables import write_table
 BATCH = 500
 
 
-def mixed_step(
-    nets: Sequence[CommNet],
-    owners: Tensor,
-    observations: Tensor,
-    state: State | None,
-    alive: Tensor,
-    joined: Tensor | None = None,
-    neighbours: Tensor | None = None,
-) -> tuple[Tensor, State]:
-    """`CommNet.forward`, with slot (b, j) run by nets[owners[b, j]]. Returns logits and state."""
+def mixed_team(nets: Sequence[CommNet], owners: Tensor) -> CommNet:
+    """A network in which each stage of `forward` runs slot (b, j) with nets[owners[b, j]]."""
 
-    def own(values: Sequence[Tensor]) -> Tensor:
-        return torch.stack(list(values)).take_along_dim(owners[None, ..., None], 0)[0]
+    def each_in_its_slots(stage: str, *arguments: Any) -> Any:
+        return _own([getattr(net, stage)(*arguments) for net in nets], owners)
 
-    drive = own([net.encode(observations, alive) for net in nets])
-    state = nets[0].begin(drive, state, joined)
-    for index in range(nets[0].passes):
-        updated = [net.update(index, drive, state) for net in nets]
-        state = State(*map(own, zip(*updated, strict=True)))
-        if nets[0].speaks_after(index):
-            sent = own([net.speak(state.hidden, alive).vectors for net in nets])
-            state = state._replace(heard=own([net.hear(sent, alive, neighbours) for net in nets]))
-    return own([net.decode(state.hidden) for net in nets])[..., :-1], state
+    team = copy.copy(nets[0])
+    for stage in ("encode", "update", "speak", "hear", "decode"):
+        setattr(team, stage, partial(each_in_its_slots, stage))
+    return team
+
+
+def _own(results: Sequence[Any], owners: Tensor) -> Any:
+    """Each slot's part of its owner's result. What is not (batch, agents, width) is the first's."""
+    if isinstance(first := results[0], State | Speech):
+        return first._make(_own(parts, owners) for parts in zip(*results, strict=True))
+    if first.ndim < 3:
+        return first
+    return torch.stack(list(results)).take_along_dim(owners[None, ..., None], 0)[0]
 
 
 def score_team(runs: Sequence[Run], episodes: int, seed: int = 0, muted: bool = False) -> float:
@@ -63,15 +61,13 @@ def score_team(runs: Sequence[Run], episodes: int, seed: int = 0, muted: bool = 
         while len(scores) < episodes:
             env.reset(rng)
             owners, state = torch.randint(len(nets), env.alive.shape), None
-            kin = owners[:, None] == owners[..., None] if muted else None
+            team = mixed_team(nets, owners)
             for _ in range(env.horizon):
-                hears = kin
-                if settings.reach is not None:
-                    near = torch.tensor(env.neighbours(settings.reach))
-                    hears = near if kin is None else near & kin
-                joined = torch.tensor(env.joined) if settings.reset_on_join else None
-                seen, alive = torch.tensor(env.features), torch.tensor(env.alive)
-                logits, state = mixed_step(nets, owners, seen, state, alive, joined, hears)
+                seen, masks = observe(env, settings)
+                if muted:
+                    kin = owners[:, None] == owners[..., None]
+                    masks["neighbours"] = kin & masks.get("neighbours", True)
+                logits, _, state, *_ = team(seen, state, **masks)
                 env.step((logits.numpy() + rng.gumbel(size=logits.shape)).argmax(-1))
             scores.extend(env.scores())
     return float(np.mean(scores[:episodes]))

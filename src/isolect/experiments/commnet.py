@@ -57,7 +57,7 @@ def _measure(step: str, runs: dict[str, Task], **params: Any) -> Task:
 
 def _curves(plan: Plan, name: str, task: str, variants: Iterable[Variant]) -> Task:
     runs = [_run(plan, task, variant, seed) for variant in variants for seed in plan.seeds]
-    return plan.collect(name, [_measure("scores:write_curve", {"run": run}) for run in runs])
+    return plan.collect(name, [_measure("tables:write_curve", {"run": run}) for run in runs])
 
 
 def _variants(plan: Plan, task: str) -> list[Variant]:
@@ -108,7 +108,7 @@ def _strangers_table(plan: Plan, _: str) -> Task:
 
 def _messages_table(plan: Plan, _: str) -> Task:
     run = _run(plan, MEDIUM, COMMNET, plan.seeds[0])
-    log = _measure("messages:write_messages", {"run": run}, episodes=2 if plan.smoke else 25)
+    log = _measure("tables:write_messages", {"run": run}, episodes=2 if plan.smoke else 25)
     return plan.collect("commnet_messages", [log])
 
 
@@ -129,7 +129,7 @@ FIGURES = [
     Figure(
         "commnet_bits",
         _bits_table,
-        "isolect.figures.commnet.channels:draw_bits",
+        "isolect.figures.commnet.scores:draw_bits",
         "CommNet through a narrow channel",
         "Failures on the easy junction when each message passes through the multi-token "
         "quantiser, against the bits that a message holds.",
@@ -139,7 +139,7 @@ FIGURES = [
     Figure(
         "commnet_strangers",
         _strangers_table,
-        "isolect.figures.commnet.channels:draw_strangers",
+        "isolect.figures.commnet.scores:draw_strangers",
         "CommNet among strangers",
         "Failures on the easy junction when each car comes at random from one of two separately "
         "trained runs. Independent cars send nothing, so they show the cost of mismatched habits "

@@ -29,7 +29,7 @@ def pack(
 
 
 @kernel
-def embed(gates: ndarray, features: ndarray, table: ndarray, bias: ndarray, scale: ndarray) -> None:
+def embed(features: ndarray, table: ndarray, bias: ndarray, gates: ndarray, scale: ndarray) -> None:
     """gates <- (gates + the table's rows of the listed features + bias) * scale."""
     for row in range(len(gates)):
         for place in range(features.shape[1]):
@@ -43,7 +43,7 @@ def embed(gates: ndarray, features: ndarray, table: ndarray, bias: ndarray, scal
 
 
 @kernel
-def embed_backward(d_gates: ndarray, features: ndarray, d_table: ndarray, d_bias: ndarray) -> None:
+def embed_backward(features: ndarray, d_table: ndarray, d_bias: ndarray, d_gates: ndarray) -> None:
     for row in range(len(d_gates)):
         for place in range(features.shape[1]):
             feature = features[row, place]

@@ -1,5 +1,6 @@
 """Play a batch of episodes, then differentiate it from what playing left behind."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,12 +9,14 @@ import torch
 from numpy import ndarray
 
 from isolect.accelerators.commnet import kernels
-from isolect.accelerators.commnet.cells import CELLS
-from isolect.accelerators.commnet.links import Backward, exchange
+from isolect.accelerators.commnet.cells import CELLS, Pass
 from isolect.accelerators.commnet.products import multiply
-from isolect.accelerators.commnet.tape import Pass
 from isolect.commnet.model import CommNet
 from isolect.commnet.tasks.base import Environment
+
+# Given the gradients of the states, of the symbols' log probabilities and of the channel's loss,
+# adds to the first half of the states' what came back through the second.
+Backward = Callable[[ndarray, ndarray, float], None]
 
 
 @dataclass
@@ -92,7 +95,7 @@ class Rollout:
             else:
                 now.gates[:count] = 0
             features = step.features if sees else step.features[:, :0].copy()
-            add_input = partial(_add_input, features, weights["encoder"], weights["bias"][bias])
+            add_input = partial(kernels.embed, features, weights["encoder"], weights["bias"][bias])
             self.cell.forward(now, last, add_input)
             if net.speaks_after(index):
                 step.links[index] = exchange(net, now.states[:count], speakers, neighbours)
@@ -146,7 +149,9 @@ class Rollout:
 
                 mix, bias, sees = net.schedule[index]
                 features = step.features if sees else step.features[:, :0].copy()
-                take = partial(_take_gradient, features, grads["encoder"], grads["bias"][bias])
+                take = partial(
+                    kernels.embed_backward, features, grads["encoder"], grads["bias"][bias]
+                )
                 self.cell.backward(now, self._before(time, index), d_hidden, d_carried, take)
                 if index or net.recurrent:
                     multiply(now.inputs[:count].T, now.gates[:count], grads["mix"][mix], True)
@@ -154,11 +159,37 @@ class Rollout:
                     d_memory[:count] = d_carried
 
 
-def _add_input(
-    features: ndarray, table: ndarray, bias: ndarray, gates: ndarray, scale: ndarray
-) -> None:
-    kernels.embed(gates, features, table, bias, scale)
+def exchange(
+    net: CommNet, states: ndarray, speakers: ndarray, neighbours: ndarray | None
+) -> Backward:
+    """Fill in what each row of [h, c] hears. `speakers` is each live slot's row, or -1."""
+    width = net.settings.hidden
+    states[:, width:] = 0
+    if net.settings.controller == "commnet" and net.channel is None and neighbours is None:
+        kernels.add_mean_of_others(states.reshape(-1, 2, width), speakers, 0, 1)
+        return lambda d_states, *_: kernels.add_mean_of_others(
+            d_states.reshape(-1, 2, width), speakers, 1, 0
+        )
 
+    # Every other link is the module's own code under autograd, so any channel will do.
+    live = speakers >= 0
+    rows, alive = speakers[live], torch.from_numpy(live)
+    slots = np.zeros((*live.shape, width), np.float32)
+    slots[live] = states[rows, :width]
+    hidden = torch.from_numpy(slots).requires_grad_()
+    speech = net.speak(hidden, alive)
+    near = None if neighbours is None else torch.from_numpy(neighbours)
+    heard = net.hear(speech.vectors, alive, near)
+    states[rows, width:] = heard.detach().numpy()[live]
 
-def _take_gradient(features: ndarray, d_table: ndarray, d_bias: ndarray, d_gates: ndarray) -> None:
-    kernels.embed_backward(d_gates, features, d_table, d_bias)
+    def backward(d_states: ndarray, d_log_prob: ndarray, d_loss: float) -> None:
+        d_heard = np.zeros(heard.shape, np.float32)
+        d_heard[live] = d_states[rows, width:]
+        given = [(heard, d_heard), (speech.log_prob, d_log_prob), (speech.loss, d_loss)]
+        used = [(value, torch.as_tensor(d)) for value, d in given if value.requires_grad]
+        if used:
+            torch.autograd.backward([value for value, _ in used], [d for _, d in used])
+        if hidden.grad is not None:
+            d_states[rows, :width] += hidden.grad.numpy()[live]
+
+    return backward
