@@ -26,7 +26,7 @@ def test_a_released_run_opens_and_plays_as_it_did(name):
         logits = run.net(seen, run.net(seen).state).logits
     np.testing.assert_allclose(logits.flatten(), then["logits"], atol=1e-5)
     assert score_team([run], 200) == then["score_team"]
-    assert curve_table(run).bits[0] == pytest.approx(then["bits"])
+    assert curve_table(run).bits[0] == np.ceil(then["bits"])  # an index takes whole bits
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import torch
 import isolect
 from isolect.commnet import trainer
 from isolect.commnet.runs import load_run, save_run
-from isolect.commnet.tables import bits_per_message, curve_table
+from isolect.commnet.tables import curve_table
 from isolect.commnet.trainer import Learner, returns_to_go
 
 
@@ -110,8 +110,8 @@ def test_reinforcement_teaches_two_agents_to_split_two_levers():
 
 
 def test_bits_count_what_one_agent_sends():
-    options = [{"channel": "vq4"}, {}, {"controller": "independent"}]
-    assert [bits_per_message(tiny(**changes)) for changes in options] == [16, 1600, 0]
+    options = [{"channel": "vq4"}, {}, {"controller": "independent"}, {"controller": "discrete"}]
+    assert [isolect.CommNet(3, 2, **o).message_rate.bits() for o in options] == [16, 1600, 0, 4]
 
 
 @pytest.mark.parametrize(

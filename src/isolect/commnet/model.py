@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from isolect.channels.lookup import build_channel
+from isolect.channels.rate import Rate
 from isolect.channels.settings import ChannelSettings
 from isolect.commnet.settings import Counts, NetworkSettings
 from isolect.errors import IsolectError
@@ -89,9 +90,9 @@ class CommNet(nn.Module):
         hidden, gates = chosen.hidden, GATES[chosen.module] * chosen.hidden
 
         self.heard_dim = 0 if chosen.controller == "independent" else hidden
-        self.channel = None
+        self.channel, self.message_rate = None, Rate(values=self.heard_dim)
         if chosen.controller == "discrete":
-            self.heard_dim = chosen.symbols
+            self.heard_dim, self.message_rate = chosen.symbols, Rate(alphabet=(chosen.symbols,))
             self.voice = nn.Linear(hidden, chosen.symbols)
         elif chosen.channel is not None:
             self.channel = build_channel(
@@ -101,7 +102,7 @@ class CommNet(nn.Module):
                     codebook_size=chosen.codebook_size,
                 )
             )
-            self.heard_dim = self.channel.dim
+            self.heard_dim, self.message_rate = self.channel.dim, self.channel.vector_rate
             self.voice = nn.Linear(hidden, self.channel.input_dim)
         if chosen.controller == "fully_connected":
             if agents is None:

@@ -1,6 +1,5 @@
 """The steps that turn a run into a learning curve, or a log of its messages."""
 
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,28 +8,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from isolect.channels.lookup import token_count
 from isolect.commnet.roads import LAYOUTS
 from isolect.commnet.runs import ANALYSIS, Run, isolated, load_run, stream
-from isolect.commnet.settings import RunSettings
 from isolect.commnet.tasks.base import make_environment
 from isolect.commnet.tasks.junction import BRAKE, COLLISION_COST
 from isolect.commnet.trainer import make_rollout
 from isolect.errors import IsolectError
 from isolect.tables import write_table
-
-
-def bits_per_message(settings: RunSettings) -> float:
-    """Continuous values count as 32 bits each."""
-    if settings.controller == "independent":
-        return 0.0
-    if settings.controller == "discrete":
-        return math.log2(settings.symbols)
-    if settings.channel is None:
-        return 32.0 * settings.hidden
-    if tokens := token_count(settings.channel):
-        return tokens * math.log2(settings.codebook_size)
-    return 32.0 * settings.message_dim if settings.channel in ("ae", "vae") else math.nan
 
 
 def describe(run: Run) -> dict[str, Any]:
@@ -44,7 +28,7 @@ def describe(run: Run) -> dict[str, Any]:
         **{name: settings[name] for name in names},
         "budget": run.settings.env_steps,
         "vision": getattr(make_environment(run.settings, 1), "vision", 0),
-        "bits": bits_per_message(run.settings),
+        "bits": run.net.message_rate.bits(),
         "seed": run.seed,
     }
 
