@@ -9,8 +9,8 @@ import isolect
 from isolect import Agent, IsolectError
 from isolect.agents.building import build_agent
 from isolect.training.scales import settings_at
+from isolect.translation.anchors import chosen_anchors, favourite_style, favourite_tints
 from isolect.translation.patterns import STYLES, public_anchors
-from isolect.translation.taste import chosen_anchors, favourite_style, favourite_tints
 
 
 def loss(listener, message, samples):
@@ -120,30 +120,6 @@ def test_the_callers_torch_mode_changes_nothing(strangers, mode):
     with mode():
         inside = isolect.handshake(*strangers, 8)
     assert inside.linear.equal(plain.linear)
-
-
-@pytest.mark.parametrize(
-    ("channel", "setup", "per_cell"),
-    [
-        ("ae", 16 * 2 * 32, 16 * 8),
-        ("vae", 16 * 2 * 32, 16 * 8),
-        ("vq4", 32 * 4 * 32, 4 * 5),
-        ("hybrid_ae_vq2", 8 * 2 * 32 + 32 * 4 * 32, 8 * 8 + 2 * 5),
-        ("masked_ae", 16 * 2 * 32, 8 * 8),
-        ("masked_vq2", 8 * 2 * 32 + 32 * 4 * 32, 2 * 5),
-    ],
-)
-def test_every_bit_is_counted(channel, setup, per_cell):
-    speaker = untrained(channel)
-    translate = isolect.handshake(speaker, untrained(channel, seed=1), 50, style="scenes")
-    cells = 2 * 2
-    assert translate.bits == setup + 50 * cells * per_cell
-    assert translate(speaker.speak(NOISE[:3, :8, :8])).vectors.isfinite().all()
-
-
-def test_table_anchors_cost_the_bits_that_name_them():
-    speaker, listener = untrained("ae", (5,)), untrained("ae", (5,), 1)
-    assert isolect.handshake(speaker, listener, 10, value_bits=32).bits == 10 * (4 + 16 * 32)
 
 
 @pytest.mark.parametrize("method", ["refined", "ridge", "procrustes"])
@@ -256,5 +232,3 @@ def test_a_speaker_that_knows_one_colour_gets_anchors_tinted_like_it():
     narrow, wide = painter(orange[None] / np.linalg.norm(orange)), painter(np.eye(3))
     assert favourite_tints(narrow)[0].tolist() == orange.tolist()
     assert favourite_tints(wide) == []
-    assert isolect.handshake(narrow, wide, 4, value_bits=32).bits == 1 + 3 * 6 + 4 * 64 * 32
-    assert isolect.handshake(wide, narrow, 4, value_bits=32).bits == 1 + 2 + 4 * 64 * 3 * 32

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from isolect.translation.scores import picture_scores
 
 import isolect
 from isolect import IsolectError
 from isolect.evaluation.metrics import entropy_coded_bits
-from isolect.translation.scores import picture_scores
 
 # Few distinct values, so that ties and duplicates are common.
 POINTS = arrays(np.float64, (6, 2), elements=st.sampled_from([0.0, 0.5, 1.0]))

@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 import isolect
-from isolect.data.experiment import load_experiment
+from isolect.data.experiment import load_experiment, partition_dataset
 from isolect.data.fetch import fetch_dataset
-from isolect.data.registry import source
-from isolect.data.split import partition_dataset
+from isolect.data.lookup import source
 from isolect.experiments import handshake as strangers
 from isolect.figures.handshake.summaries import by_channel
 from isolect.pipeline.plan import Plan

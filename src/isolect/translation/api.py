@@ -12,8 +12,7 @@ from isolect.agents.devices import Device, placed
 from isolect.agents.samples import Shape, as_samples, grid_shape, to_unit
 from isolect.errors import IsolectError
 from isolect.translation.anchors import resolve_anchors, usual_count
-from isolect.translation.lesson import Lesson
-from isolect.translation.link import Link, said
+from isolect.translation.methods.pilots import Pilots
 from isolect.translation.methods.procrustes import fit_procrustes
 from isolect.translation.methods.refine import fit_refined
 from isolect.translation.methods.relative import fit_relative
@@ -72,20 +71,18 @@ def handshake(
     in_float32 = torch.autocast(listener.device.type, enabled=False)
     with torch.inference_mode(False), in_float32, evaluating(listener):
         samples, naming_bits = resolve_anchors(anchors, speaker, seed, style)
-        message = said(speaker, samples)
-        link = Link.fitted(speaker.channel, message, value_bits)
-        heard = link.carry(message, flip_rate, torch.Generator().manual_seed(seed))
-        taught = to_unit(samples), heard, said(listener, samples).vectors
-        lesson = Lesson(listener, *(values.to(listener.device) for values in taught))
-        cells = len(samples) * link.cells
+        message = speaker.speak(samples).to("cpu")
+        message = message.rounded(value_bits)
+        bits = naming_bits + 8 * len(message.codebook.to_bytes() + message.to_bytes())
+        heard = message.flipped(flip_rate, torch.Generator().manual_seed(seed)).vectors
+        taught = to_unit(samples), heard, listener.speak(samples).to("cpu").vectors
+        pilots = Pilots(listener, *(values.to(listener.device) for values in taught))
         if method == "relative":
-            translator = fit_relative(lesson)
-            cells = translator.basis.shape[1]  # it has no use for the rest
+            translator = fit_relative(pilots)
         elif method == "procrustes":
-            translator = fit_procrustes(lesson)
+            translator = fit_procrustes(pilots)
         else:
-            translator = (fit_ridge if method == "ridge" else fit_refined)(lesson, reach)
-    bits = naming_bits + link.setup_bits + cells * link.bits_per_cell
+            translator = (fit_ridge if method == "ridge" else fit_refined)(pilots, reach)
     return replace(translator, bits=bits, anchors=len(samples))
 
 

@@ -10,20 +10,20 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
-from isolect.agents.agent import Agent
 from isolect.agents.checkpoints import load_agent
 from isolect.agents.devices import chosen_device
 from isolect.agents.index import member_files
 from isolect.agents.message import Message
 from isolect.agents.samples import to_unit
+from isolect.channels.rate import FLOAT_BITS
 from isolect.data.experiment import load_experiment
 from isolect.evaluation import metrics
 from isolect.tables import write_table
 from isolect.translation.anchors import resolve_anchors, usual_count
 from isolect.translation.api import handshake
-from isolect.translation.link import FLOAT_BITS, Link, said
 from isolect.translation.methods.relative import relative_listener
-from isolect.translation.scores import message_scores, picture_scores
+
+DISTRACTORS = 99
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,13 @@ def try_handshakes(
     rows = []
     for j, k in tqdm(ring(len(members), seed), "handshakes", unit="pair", delay=2):
         speaker, listener = members[j], members[k]
-        message = said(speaker, held_out)
+        message = speaker.speak(held_out).to("cpu")
         own = picture_scores(speaker.listen(message), wanted, thorough)
         before = picture_scores(listener.listen(message), wanted, thorough)
         pair = {
             "speaker": j,
             "listener": k,
             "samples": len(wanted),
-            "blind_loss": float(wanted.var(axis=0, dtype=np.float64).mean()),
             **{f"own_{name}": value for name, value in own.items()},
             **{f"stranger_{name}": value for name, value in before.items()},
             "decoder_bits": FLOAT_BITS * sum(p.numel() for p in speaker.listener.parameters()),
@@ -102,29 +101,49 @@ def try_handshakes(
                 value_bits=min(trial.value_bits, 8),
                 flip_rate=trial.flip_rate,
             )
-            link = _link(speaker, message, anchors, trial, seed)
+            sent = message
+            if trial.value_bits != FLOAT_BITS:  # to the ranges that the handshake agreed
+                like = speaker.speak(resolve_anchors(anchors, speaker, seed, None)[0])
+                sent = message.rounded(trial.value_bits, like)
             # Not the handshake's seed, or both would suffer the very same flips.
-            heard = link.carry(message, trial.flip_rate, torch.Generator().manual_seed(seed + 1))
+            heard = sent.flipped(trial.flip_rate, torch.Generator().manual_seed(seed + 1))
             rows.append(
                 {
                     **pair,
                     **asdict(trial),
                     "anchors": translate.anchors,
                     "handshake_bits": translate.bits,
-                    "bits_per_sample": link.bits_per_sample,
-                    "discrete": not len(link.plain),
+                    "bits_per_sample": sent.bits,
+                    "discrete": not sent.rate.values,
                     **picture_scores(hearer.listen(translate(heard)), wanted, thorough),
-                    **(message_scores(link, message, held_out, seed) if thorough else {}),
+                    **(message_scores(sent, held_out, seed) if thorough else {}),
                 }
             )
     write_table(pd.DataFrame(rows), output)
 
 
-def _link(speaker: Agent, message: Message, anchors: Any, trial: Trial, seed: int) -> Link:
-    """The link for later messages. It rounds to the ranges that the handshake agreed."""
-    if trial.value_bits != FLOAT_BITS:
-        message = said(speaker, resolve_anchors(anchors, speaker, seed, None)[0])
-    return Link.fitted(speaker.channel, message, trial.value_bits)
+def picture_scores(pictures: np.ndarray, wanted: np.ndarray, game: bool) -> dict[str, float]:
+    """`anyway` is the loss of the listener's mean picture, which takes no message."""
+    scores = metrics.picture_losses(pictures, wanted)
+    scores["psnr"] = metrics.psnr(scores["loss"])
+    scores["anyway"] = float(np.square(pictures.mean(axis=0) - wanted).mean())
+    if game:
+        played = metrics.lewis_game(pictures, wanted, min(DISTRACTORS, len(wanted) - 1))
+        scores |= {"lewis_accuracy": played.accuracy, "lewis_chance": played.chance}
+    return scores
+
+
+def message_scores(message: Message, samples: np.ndarray, seed: int) -> dict[str, float]:
+    """Entropy-coded size, code use and topographic similarity; NaN where they do not apply."""
+    scores = dict.fromkeys(["code_entropy", "perplexity", "topographic_similarity"], np.nan)
+    if message.indices is not None:
+        scores["code_entropy"] = metrics.code_entropy(message.indices)
+        scores["perplexity"] = metrics.perplexity(message.indices)
+    if len(samples) > 2:
+        # On vectors for every channel: Hamming distances between long strings of indices saturate.
+        similarity = metrics.topographic_similarity(samples, message.vectors.numpy(), seed=seed)
+        scores["topographic_similarity"] = similarity
+    return scores | {"coded_bits": message.coded_bits}
 
 
 def _sample_bits(samples: np.ndarray) -> dict[str, float]:

@@ -2,17 +2,17 @@
 
 import torch
 
-from isolect.translation.lesson import Lesson
+from isolect.translation.methods.pilots import Pilots
 from isolect.translation.translator import Translator
 
 
-def fit_procrustes(lesson: Lesson) -> Translator:
+def fit_procrustes(pilots: Pilots) -> Translator:
     """Standardise both spaces, rotate one onto the other, and undo the listener's scaling.
 
     Every cell of every anchor counts as one pair of vectors, which gives the baseline h x w times
     the pairs that flattened latents would. The thin SVD equals padding the narrower space.
     """
-    heard, own = (lesson.on_grid(vectors).flatten(0, 2) for vectors in (lesson.heard, lesson.own))
+    heard, own = (pilots.on_grid(vectors).flatten(0, 2) for vectors in (pilots.heard, pilots.own))
     heard_spread, heard_mean = torch.std_mean(heard, dim=0, correction=0)
     own_spread, own_mean = torch.std_mean(own, dim=0, correction=0)
     heard_scale, own_scale = (torch.where(s > 0, 1 / s, 0) for s in (heard_spread, own_spread))
@@ -23,5 +23,5 @@ def fit_procrustes(lesson: Lesson) -> Translator:
         mean=heard_mean,
         basis=heard_scale[:, None] * left,
         linear=torch.cat([right * own_spread, own_mean[None]]),
-        **lesson.shapes,
+        **pilots.shapes,
     )

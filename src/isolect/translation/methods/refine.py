@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from isolect.errors import IsolectError
-from isolect.translation.descent import descend
-from isolect.translation.lesson import Lesson
+from isolect.translation.methods.pilots import Pilots, descend
 from isolect.translation.methods.ridge import leading_axes, principal_axes, weighted_ridge
 from isolect.translation.translator import Translator
 
@@ -27,15 +26,15 @@ _JITTER = 0.3  # noise on the whitened inputs, against overfitting the anchors
 _FEWEST_CELLS = 192  # with fewer, a correction does more harm than good
 
 
-def fit_refined(lesson: Lesson, reach: int) -> Translator:
-    trust = lesson.trust()
-    ridge, moments = weighted_ridge(lesson, reach, trust)
+def fit_refined(pilots: Pilots, reach: int) -> Translator:
+    trust = pilots.trust()
+    ridge, moments = weighted_ridge(pilots, reach, trust)
     ridge = replace(ridge, method="refined")
-    count, cells = len(lesson.anchors), math.prod(lesson.grid)
+    count, cells = len(pilots.anchors), math.prod(pilots.grid)
     if count * cells < _FEWEST_CELLS:
         return ridge
     random = torch.Generator().manual_seed(0)  # the CPU's, so that every device gets the same draws
-    start = lesson.on_grid(ridge(lesson.heard).vectors)
+    start = pilots.on_grid(ridge(pilots.heard).vectors)
     batch = min(count, _BATCH_SAMPLES, math.ceil(_BATCH_CELLS / cells))
     probe = torch.arange(min(count, 2 * batch))
 
@@ -43,8 +42,8 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
     # move the picture about equally, so one rate suits every pair and few steps suffice.
     variances, axes = leading_axes(moments, _INPUTS)
     into = axes / (variances + _INPUT_DAMPING).sqrt()
-    inputs = torch.cat([features @ into for features in ridge.features(lesson.heard)])
-    out_of = _output_axes(lesson, start[probe], random)
+    inputs = torch.cat([features @ into for features in ridge.features(pilots.heard)])
+    out_of = _output_axes(pilots, start[probe], random)
 
     hidden = torch.randn(into.shape[1], _HIDDEN, generator=random).to(into)
     hidden *= variances[:, None] ** 0.25
@@ -54,11 +53,11 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
     def loss(which: Tensor, jitter: float = _JITTER) -> Tensor:
         x = inputs[which]
         x = x + jitter * torch.randn(x.shape, generator=random).to(x)
-        drawn = lesson.draw(start[which] + (x @ linear + (x @ hidden).relu() @ mix) @ out_of)
-        return (lesson.squared_errors(drawn, which) * trust[which]).mean()
+        drawn = pilots.draw(start[which] + (x @ linear + (x @ hidden).relu() @ mix) @ out_of)
+        return (pilots.squared_errors(drawn, which) * trust[which]).mean()
 
     before = float(loss(probe, jitter=0))
-    unit = math.sqrt(before * lesson.anchors[0].numel() / cells / linear.numel())
+    unit = math.sqrt(before * pilots.anchors[0].numel() / cells / linear.numel())
     rates = {
         linear: _LINEAR_RATE * unit,
         mix: _MIX_RATE * unit,
@@ -74,11 +73,11 @@ def fit_refined(lesson: Lesson, reach: int) -> Translator:
     return replace(ridge, linear=corrected, hidden=into @ hidden, mix=mix @ out_of)
 
 
-def _output_axes(lesson: Lesson, latents: Tensor, random: torch.Generator) -> Tensor:
+def _output_axes(pilots: Pilots, latents: Tensor, random: torch.Generator) -> Tensor:
     """As rows, the latent directions that move the picture most, scaled to move it about alike."""
     with torch.enable_grad():
         latents = latents.clone().requires_grad_()
-        drawn = lesson.draw(latents)
+        drawn = pilots.draw(latents)
         if not drawn.requires_grad:
             raise IsolectError(
                 "The default handshake needs gradients through the listener's decoder, and this "

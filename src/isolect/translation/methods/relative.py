@@ -15,9 +15,7 @@ from isolect.agents.samples import as_samples, to_unit
 from isolect.channels.continuous import Continuous
 from isolect.errors import IsolectError
 from isolect.translation.anchors import resolve_anchors, usual_count
-from isolect.translation.descent import descend
-from isolect.translation.lesson import Lesson
-from isolect.translation.link import said
+from isolect.translation.methods.pilots import Pilots, descend
 from isolect.translation.translator import Translator
 
 _LANDMARKS = 128  # cells of the anchors, and so cosines per vector
@@ -44,7 +42,7 @@ class _RelativeSpeaker(nn.Module):
     def __init__(self, agent: Agent, anchors: Tensor) -> None:
         super().__init__()
         self.agent, self.anchors = agent, to_unit(anchors).cpu()
-        self.cosines = _cosines(said(agent, anchors).vectors)
+        self.cosines = _cosines(agent.speak(anchors).to("cpu").vectors)
 
     def forward(self, unit: Tensor) -> Tensor:
         return self.cosines(self.agent.channel(self.agent.encode(unit)).vectors).vectors
@@ -70,7 +68,7 @@ def relative_listener(
     random = torch.Generator().manual_seed(seed)
     samples = as_samples(samples).cpu()
     samples = samples[torch.randperm(len(samples), generator=random)[:_MOST_SAMPLES]]
-    latents, wanted = said(agent, samples).vectors, to_unit(samples).to(agent.device)
+    latents, wanted = agent.speak(samples).to("cpu").vectors, to_unit(samples).to(agent.device)
     cosines = speaker.cosines(latents).vectors
 
     rows = nn.functional.pad(cosines.flatten(0, 2), (0, 1), value=1)
@@ -92,13 +90,13 @@ def relative_listener(
     return Agent(speaker, Continuous(shape[-1]), decoder, agent.sample_shape, shape).eval()
 
 
-def fit_relative(lesson: Lesson) -> Translator:
-    encoder = lesson.listener.speaker
-    if not isinstance(encoder, _RelativeSpeaker) or not encoder.anchors.equal(lesson.anchors.cpu()):
+def fit_relative(pilots: Pilots) -> Translator:
+    encoder = pilots.listener.speaker
+    if not isinstance(encoder, _RelativeSpeaker) or not encoder.anchors.equal(pilots.anchors.cpu()):
         raise IsolectError(
             'method="relative" needs a decoder trained for these very anchors. Make one with '
             "isolect.relative_listener(listener, its_training_samples, anchors), and pass that."
         )
-    if lesson.heard.shape[1:3] != lesson.own.shape[1:3]:
+    if pilots.heard.shape[1:3] != pilots.own.shape[1:3]:
         raise IsolectError('method="relative" needs equal latent grids. Use the default method.')
-    return _cosines(lesson.heard)
+    return _cosines(pilots.heard)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from isolect.translation.lesson import Lesson
+from isolect.translation.methods.pilots import Pilots
 from isolect.translation.translator import Translator
 
 _MOST_FEATURES = 600
@@ -29,20 +29,20 @@ def principal_axes(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
     return values, functional.normalize(rows.T @ mixtures, dim=0)
 
 
-def fit_ridge(lesson: Lesson, reach: int) -> Translator:
-    return weighted_ridge(lesson, reach, torch.ones(len(lesson.own), 1, *lesson.grid))[0]
+def fit_ridge(pilots: Pilots, reach: int) -> Translator:
+    return weighted_ridge(pilots, reach, torch.ones(len(pilots.own), 1, *pilots.grid))[0]
 
 
-def weighted_ridge(lesson: Lesson, reach: int, weights: Tensor) -> tuple[Translator, Tensor]:
+def weighted_ridge(pilots: Pilots, reach: int, weights: Tensor) -> tuple[Translator, Tensor]:
     """The translator, and the weighted second moments of its features."""
-    reach = min(reach, 2 * max(lesson.grid) - 1)
-    heard, targets = lesson.on_grid(lesson.heard).flatten(0, 2), lesson.on_grid(lesson.own)
+    reach = min(reach, 2 * max(pilots.grid) - 1)
+    heard, targets = pilots.on_grid(pilots.heard).flatten(0, 2), pilots.on_grid(pilots.own)
     mean = heard.mean(dim=0)
     variances, axes = principal_axes(heard - mean, _MOST_FEATURES // reach**2)
     # One scale for all axes, not whitening: the penalty then falls on the faint, noisy ones.
     # A speaker that always says the same has no axes, only rounding errors in its mean.
     basis = axes / variances[0].sqrt() * (heard != heard[0]).any()
-    translator = Translator(method="ridge", reach=reach, mean=mean, basis=basis, **lesson.shapes)
+    translator = Translator(method="ridge", reach=reach, mean=mean, basis=basis, **pilots.shapes)
 
     roots = weights.to(heard).sqrt().reshape(-1, 1)
     offset = targets.mean(dim=(0, 1, 2))
@@ -52,7 +52,7 @@ def weighted_ridge(lesson: Lesson, reach: int, weights: Tensor) -> tuple[Transla
     moments = torch.zeros(size, size, dtype=torch.float64)
     crossed = torch.zeros(size, wanted.shape[1], dtype=torch.float64)
     done = 0
-    for features in translator.features(lesson.heard):
+    for features in translator.features(pilots.heard):
         rows = features.flatten(0, 2)
         these = slice(done, done := done + len(rows))
         rows = rows * roots[these]

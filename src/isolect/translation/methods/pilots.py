@@ -1,5 +1,6 @@
 """All that a listener has to learn from: the anchors, and what the speaker said about them."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from isolect.agents.agent import Agent
-from isolect.translation.grids import common_grid, fold, unfold
+from isolect.translation.translator import common_grid, fold, unfold
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Pilots:
     """The speaker itself is not here, so no method can learn from more than its messages."""
 
     listener: Agent  # on whose device the tensors are
@@ -58,3 +59,23 @@ class Lesson:
         floor = 2 * nearby.flatten().kthvalue(1 + nearby.numel() // 4).values  # for blank cells
         weights = (1 + nearby / floor) ** -2
         return weights / weights.mean()
+
+
+def descend(
+    loss: Callable[[Tensor], Tensor], batches: Sequence[Tensor], rates: Mapping[Tensor, float]
+) -> None:
+    """Lower `loss(batch)` by changing the keys of `rates`, which fade over the second half."""
+    weights = [weight.requires_grad_() for weight in rates]
+    groups = [{"params": [weight], "lr": rate} for weight, rate in rates.items()]
+    optimiser = torch.optim.Adam(groups, betas=(0.8, 0.95), eps=1e-16)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min(1, 2 * (1 - step / len(batches)))
+    )
+    for batch in batches:
+        with torch.enable_grad():
+            loss(batch).backward(inputs=weights)
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    for weight in weights:
+        weight.requires_grad_(False)
