@@ -16,10 +16,10 @@ from measures import MIX, arithmetic, compare_losses, header, row, side_by_side
 import isolect
 from isolect.agents.devices import chosen_device
 from isolect.channels.lookup import token_count
-from isolect.evaluation.losses import LOSSES, seed_losses
+from isolect.evaluation.losses import LOSSES, mean_losses
 from isolect.pipeline.plan import OVERLAPS
-from isolect.training.forming import form_groups
-from isolect.training.scales import SCALES, settings_at
+from isolect.training.preparation import prepare_trainers
+from isolect.training.settings import SCALES, settings_at
 
 IMAGES = np.random.default_rng(0).integers(256, size=(4096, 28, 28, 1), dtype=np.uint8)
 STEPS_PER_CALL = 10  # so that the host runs ahead of the device, as it does in training
@@ -44,7 +44,7 @@ class Bench:
         """Past the steps that compile it, warm it up and capture its graph."""
         settings = settings_at(self.scale, channel=channel, steps=5000, **self.keywords)
         sets = [range(first, len(IMAGES)) for first in range(self.agents)]
-        (stack,) = form_groups(IMAGES, sets, settings, seed=0, device=self.device)
+        (stack,) = prepare_trainers(IMAGES, sets, settings, seed=0, device=self.device)
         stack.start()
         for _ in range(3):
             stack.train_step()
@@ -116,7 +116,8 @@ def fig5(bench):
             tables.append(pairs.assign(channel=channel, seed=0))
     print(f"\n{len(MIX) * len(sets)} agents took {bench.clock() - start:.0f} s.")
     header("Mean loss", *LOSSES)
-    for means in seed_losses(pd.concat(tables, ignore_index=True), ["channel"]).to_dict("records"):
+    pairs = pd.concat(tables, ignore_index=True)
+    for means in mean_losses(pairs, ["channel", "seed"]).to_dict("records"):
         row(f"`{means['channel']}`", *(f"{means[name]:.4f}" for name in LOSSES))
 
 

@@ -13,8 +13,8 @@ from measures import MIX, arithmetic, compare_losses, header, row, side_by_side
 
 import isolect
 from isolect.channels.lookup import token_count
-from isolect.training.forming import form_groups
-from isolect.training.scales import settings_at
+from isolect.training.preparation import prepare_trainers
+from isolect.training.settings import settings_at
 
 CIFAR = {"latent_dim": 256, "codebook_size": 1024}
 STEP_CASES = [  # title, image shape, scale, changes, rounds
@@ -44,15 +44,17 @@ def steps():
         functions = []
         for channel in MIX:
             settings = settings_at(scale, channel=channel, steps=5000, **changes)
-            (cohort,) = form_groups(images, [range(len(images))], settings, seed=0, device="cpu")
-            cohort.start()
+            (trainer,) = prepare_trainers(
+                images, [range(len(images))], settings, seed=0, device="cpu"
+            )
+            trainer.start()
             functions += (
                 plain.training_step(images, settings, token_count(channel)),
-                cohort.train_step,
+                trainer.train_step,
             )
         times = side_by_side(functions, rounds)
         theirs, ours = times[::2], times[1::2]
-        rate = arithmetic(cohort.agents[0], settings.batch_size) / ours[0] / 1e6
+        rate = arithmetic(trainer.agents[0], settings.batch_size) / ours[0] / 1e6
         sums = (" + ".join(f"{t:.{1 if t < 100 else 0}f}" for t in part) for part in (theirs, ours))
         row(title, *sums, f"{sum(theirs) / sum(ours):.1f}x", f"{rate:.0f}")
 

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from isolect.agents import tiled
+from isolect.accelerators.cpu import tiled
 from isolect.agents.building import build_agent
 from isolect.agents.layers import image_listener, image_speaker, perceptron
 from isolect.agents.network import Network
-from isolect.training.scales import settings_at
+from isolect.training.settings import settings_at
 
 
 class Rounded(torch.autograd.Function):

@@ -7,10 +7,10 @@ from torch._inductor.utils import run_and_get_code
 
 import isolect
 from isolect import IsolectError
-from isolect.training.compiling import compiled
-from isolect.training.engine import train_groups
-from isolect.training.forming import form_groups
-from isolect.training.scales import settings_at
+from isolect.accelerators.gpu.compiling import compiled
+from isolect.training.loop import run_trainers
+from isolect.training.preparation import prepare_trainers
+from isolect.training.settings import settings_at
 
 SETS = [range(0, 100), range(100, 200), range(200, 300)]
 
@@ -26,8 +26,10 @@ def test_compiling_changes_no_result_and_stores_no_distances(
         sizes = {"latent_dim": 16, "codebook_size": 37, "steps": 4, "agents_at_once": 3}
         chosen = {"channel": channel, "recipe": recipe, "precision": "float32", "compile": compile}
         settings = settings_at("smoke", **sizes, **chosen)
-        (stack,) = form_groups(digits[0], SETS, settings, 0, snapshots=True, device=either_device)
-        train_groups([stack])
+        (stack,) = prepare_trainers(
+            digits[0], SETS, settings, 0, snapshots=True, device=either_device
+        )
+        run_trainers([stack])
         return stack.traces
 
     # On a GPU, a step that cannot be captured as a CUDA graph is then an error.

@@ -10,15 +10,15 @@ import pytest
 import torch
 
 import isolect
+from isolect.accelerators.gpu.stack import Stack
 from isolect.agents.devices import placed
 from isolect.data.dataset import save_dataset
-from isolect.data.split import partition_dataset
-from isolect.evaluation.cross_validation import cross_validate_population
+from isolect.data.experiment import partition_dataset
+from isolect.evaluation.pairs import cross_validate_population
 from isolect.tables import read_table
-from isolect.training.forming import form_groups
 from isolect.training.population import train_population
-from isolect.training.scales import settings_at
-from isolect.training.stack import Stack
+from isolect.training.preparation import prepare_trainers
+from isolect.training.settings import settings_at
 from isolect.translation.trials import try_handshakes
 
 SETS = [range(0, 100), range(100, 200)]
@@ -62,12 +62,12 @@ def agents(digits):
 @pytest.mark.parametrize("channel", ["vq1", "hybrid_vae_vq2"])
 def test_a_step_never_waits_for_the_device(device, digits, channel, recipe, together):
     settings = settings_at("smoke", channel=channel, recipe=recipe, precision="bfloat16")
-    (group,) = form_groups(digits[0], SETS, settings, 0, together=together, device=device)
-    assert isinstance(group, Stack) != together
-    group.start()
-    group.train_step()
+    (trainer,) = prepare_trainers(digits[0], SETS, settings, 0, together=together, device=device)
+    assert isinstance(trainer, Stack) != together
+    trainer.start()
+    trainer.train_step()
     with host_never_waits(device):
-        group.train_step()
+        trainer.train_step()
 
 
 def test_that_check_notices_a_wait(device):

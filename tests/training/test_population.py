@@ -4,13 +4,13 @@ import pytest
 
 import isolect
 from isolect import IsolectError
+from isolect.accelerators.gpu.stack import Stack
 from isolect.data.dataset import save_dataset
-from isolect.data.split import partition_dataset
+from isolect.data.experiment import partition_dataset
 from isolect.training import population
-from isolect.training.cohort import Cohort
-from isolect.training.scales import settings_at
-from isolect.training.stack import Stack
+from isolect.training.settings import settings_at
 from isolect.training.trace import load_traces
+from isolect.training.trainer import Trainer
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,11 @@ def job(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("kind", "options", "fail_at", "left"),
-    [(Cohort, {}, 20, 4), (Cohort, {"together": True}, 8, 4), (Stack, {"agents_at_once": 2}, 8, 4)],
+    [
+        (Trainer, {}, 20, 4),
+        (Trainer, {"together": True}, 8, 4),
+        (Stack, {"agents_at_once": 2}, 8, 4),
+    ],
 )
 def test_an_interrupted_job_resumes_to_the_same_bytes(
     job, kind, options, fail_at, left, tmp_path, monkeypatch
@@ -39,11 +43,11 @@ def test_an_interrupted_job_resumes_to_the_same_bytes(
     expected = job(tmp_path / "whole", **options)
     train_step, taken = kind.train_step, []
 
-    def counted(cohort):
+    def counted(trainer):
         if len(taken) == fail_at and not resumed:
             raise MemoryError
-        taken.append(cohort)
-        train_step(cohort)
+        taken.append(trainer)
+        train_step(trainer)
 
     monkeypatch.setattr(kind, "train_step", counted)
     monkeypatch.setattr(population, "SECONDS_BETWEEN_SAVES", 0)

@@ -14,11 +14,11 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 import isolect
 from isolect import IsolectError
-from isolect.training import memory
-from isolect.training.cohort import Cohort
-from isolect.training.forming import form_groups
-from isolect.training.scales import settings_at
-from isolect.training.stack import Stack
+from isolect.accelerators.gpu import memory
+from isolect.accelerators.gpu.stack import Stack
+from isolect.training.preparation import prepare_trainers
+from isolect.training.settings import settings_at
+from isolect.training.trainer import Trainer
 
 A, B, C = np.arange(0, 40), np.arange(40, 80), np.arange(80, 100)
 QUICK = {"steps": 4, "precision": "float32", "codebook_size": 32}
@@ -118,13 +118,13 @@ def test_the_callers_autocast_does_not_reach_a_stack(digits):
     )
 
 
-def groups(samples, agents, scale="smoke", **changes):
+def trainers(samples, agents, scale="smoke", **changes):
     sets = [range(number, number + 20) for number in range(agents)]
-    return form_groups(samples, sets, settings_at(scale, **changes), seed=0)
+    return prepare_trainers(samples, sets, settings_at(scale, **changes), seed=0)
 
 
 def test_the_part_of_a_step_that_is_compiled_changes_no_argument(digits):
-    (stack,) = groups(digits[0], 2, channel="vq2", agents_at_once=2)
+    (stack,) = trainers(digits[0], 2, channel="vq2", agents_at_once=2)
     stack.start()
     arguments = stack.next_arguments()
     before = tree_map(torch.clone, arguments)
@@ -134,12 +134,14 @@ def test_the_part_of_a_step_that_is_compiled_changes_no_argument(digits):
 
 
 def test_stacks_are_even_and_formed_on_a_cpu_only_when_asked(digits):
-    assert [group.at_once for group in groups(digits[0], 7, agents_at_once=6)] == [4, 3]
-    assert {type(group) for group in groups(digits[0], 2)} == {Cohort}
+    assert [trainer.at_once for trainer in trainers(digits[0], 7, agents_at_once=6)] == [4, 3]
+    assert {type(trainer) for trainer in trainers(digits[0], 2)} == {Trainer}
 
 
 def test_a_channel_is_stacked_only_on_its_own_promise(digits):
-    assert {type(g) for g in groups(digits[0], 2, channel="peeking", agents_at_once=2)} == {Cohort}
+    assert {type(g) for g in trainers(digits[0], 2, channel="peeking", agents_at_once=2)} == {
+        Trainer
+    }
     with pytest.raises(IsolectError, match=r"(?s)overpromising cannot.*Remove `stackable = True`"):
         train(digits[0], [A, B], "overpromising", agents_at_once=2)
 
@@ -182,7 +184,7 @@ def metered_step(stack):
 @pytest.mark.parametrize("recipe", ["robust", "reference"])
 def test_a_larger_stack_takes_no_more_operations(digits, recipe):
     changes = {"channel": "hybrid_vae_vq2", "recipe": recipe, "agents_at_once": 5}
-    few, many = (metered_step(groups(digits[0], count, **changes)[0]) for count in (2, 5))
+    few, many = (metered_step(trainers(digits[0], count, **changes)[0]) for count in (2, 5))
     assert few.operations == many.operations > 100
 
 
@@ -198,21 +200,24 @@ def test_a_larger_stack_takes_no_more_operations(digits, recipe):
 def test_the_estimate_of_memory_is_an_upper_bound_at_the_papers_sizes(shape, changes):
     samples = np.random.default_rng(0).integers(256, size=(30, *shape), dtype=np.uint8)
     changes = {"precision": "bfloat16", "agents_at_once": 2, "compile": False, "steps": 2} | changes
-    (stack,) = groups(samples, 2, "paper", **changes)
+    (stack,) = trainers(samples, 2, "paper", **changes)
     estimate = 2 * memory.bytes_per_agent(stack.agents[0], stack.settings)
     with_adam = 3 * sum(t.nbytes for a in stack.agents for t in a.state_dict().values())
     assert estimate / 4 < metered_step(stack).peak + with_adam < estimate
 
 
 def test_by_default_the_papers_ten_mnist_agents_share_one_stack(digits):
-    (cohort,) = groups(digits[0], 1, "paper", precision="bfloat16")
-    assert memory.agents_that_fit(cohort.agents[0], cohort.settings, 70_000 * 28 * 28) >= 10
-    assert memory.agents_that_fit(cohort.agents[0], cohort.settings, 8 << 30) == 1
+    (trainer,) = trainers(digits[0], 1, "paper", precision="bfloat16")
+    assert memory.agents_that_fit(trainer.agents[0], trainer.settings, 70_000 * 28 * 28) >= 10
+    assert memory.agents_that_fit(trainer.agents[0], trainer.settings, 8 << 30) == 1
 
 
 @pytest.mark.parametrize(
     ("kind", "agents_at_once", "cure"),
-    [(Stack, 4, "4 agents in one stack. Set agents_at_once to 2"), (Cohort, 1, "Lower batch_size")],
+    [
+        (Stack, 4, "4 agents in one stack. Set agents_at_once to 2"),
+        (Trainer, 1, "Lower batch_size"),
+    ],
 )
 def test_running_out_of_memory_names_the_setting(digits, kind, agents_at_once, cure, monkeypatch):
     def fail(_):

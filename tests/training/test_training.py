@@ -8,10 +8,10 @@ from torch import nn
 
 import isolect
 from isolect import IsolectError
-from isolect.training.engine import train_groups
-from isolect.training.forming import form_groups
-from isolect.training.scales import settings_at
-from isolect.training.schedule import draw_pairings
+from isolect.training.loop import run_trainers
+from isolect.training.preparation import prepare_trainers
+from isolect.training.settings import settings_at
+from isolect.training.trainer import draw_pairings
 
 A, B, C = np.arange(0, 40), np.arange(40, 80), np.arange(80, 120)
 
@@ -84,9 +84,9 @@ def test_threads_change_nothing_and_global_state_is_left_alone(digits, channel, 
 
 def test_steps_are_adam_on_the_error_over_the_variance(digits):
     settings = settings_at("smoke", channel="ae", steps=3, batch_size=40, precision="float32")
-    cohorts = form_groups(digits[0], [A], settings, seed=0, device="cpu")
-    twin = copy.deepcopy(cohorts[0].agents[0])
-    train_groups(cohorts)
+    trainers = prepare_trainers(digits[0], [A], settings, seed=0, device="cpu")
+    twin = copy.deepcopy(trainers[0].agents[0])
+    run_trainers(trainers)
 
     images, errors = torch.from_numpy(digits[0][A, ..., None]) / 255, []
     optimizer = torch.optim.Adam(twin.parameters(), lr=1e-3)
@@ -96,8 +96,8 @@ def test_steps_are_adam_on_the_error_over_the_variance(digits):
         (error / images.var(correction=0)).backward()
         optimizer.step()
         errors.append(error.item())
-    assert cohorts[0].traces[0]["loss"].tolist() == pytest.approx(errors, rel=1e-4)
-    assert (cohorts[0].agents[0].listener.flat - twin.listener.flat).abs().mean() < 1e-6
+    assert trainers[0].traces[0]["loss"].tolist() == pytest.approx(errors, rel=1e-4)
+    assert (trainers[0].agents[0].listener.flat - twin.listener.flat).abs().mean() < 1e-6
 
 
 @pytest.mark.parametrize("channel", ["ae", "vq1", "vq32"])
@@ -125,7 +125,7 @@ def test_cross_training_draws_every_pair_of_strangers_and_either_codebook():
         ([A], {"stpes": 3}, "Unknown setting stpes"),
         ([A], {"steps": 0}, "steps=0"),
         ([A], {"agents_at_once": 0}, "agents_at_once=0"),
-        ([A], {"compile": "no"}, "compile='no'"),
+        ([A], {"compile": "maybe"}, "compile='maybe'"),
         ([A], {"device": "cuda:99"}, "device='cuda:99' cannot be used"),
         ([A], {"device": "gpu"}, 'Pass "cpu"'),
         ([A], {"channel": "vq5"}, "does not split into 5"),

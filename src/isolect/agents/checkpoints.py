@@ -1,25 +1,14 @@
 """Agents on disk: safetensors, with their settings as metadata."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import torch
-from torch import nn
 
 from isolect.agents.agent import Agent
 from isolect.agents.building import build_agent
 from isolect.agents.index import member_files
 from isolect.errors import IsolectError
 from isolect.storage import PathLike, read_arrays, write_arrays
-
-
-def module_arrays(module: nn.Module) -> dict[str, np.ndarray]:
-    return {name: value.cpu().numpy() for name, value in module.state_dict().items()}
-
-
-def restore_module(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
-    module.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
 def save_agent(agent: Agent, path: PathLike) -> None:
@@ -29,7 +18,8 @@ def save_agent(agent: Agent, path: PathLike) -> None:
             "Save the modules yourself, and wrap them again with Agent.from_modules."
         )
     description = {"sample_shape": agent.sample_shape, "settings": agent.settings}
-    write_arrays(path, "agent", module_arrays(agent), description)
+    arrays = {name: value.cpu().numpy() for name, value in agent.state_dict().items()}
+    write_arrays(path, "agent", arrays, description)
 
 
 def load_agent(path: PathLike) -> Agent:
@@ -41,7 +31,7 @@ def load_agent(path: PathLike) -> Agent:
         )
     arrays, description = read_arrays(path, "agent")
     agent = build_agent(tuple(description["sample_shape"]), description["settings"])
-    restore_module(agent, arrays)
+    agent.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
     return agent
 
 

@@ -31,3 +31,10 @@ def placed(agent: Agent, device: Device) -> Agent:
     if device is None or agent.device == (target := chosen_device(device)):
         return agent
     return copy.deepcopy(agent).to(target)
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Also where the compiler has wrapped the error in its own."""
+    return error is not None and (
+        isinstance(error, torch.OutOfMemoryError) or is_out_of_memory(error.__context__)
+    )

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from isolect.agents.grouped import run_grouped, run_in_stack, unpack
+from isolect.accelerators.cpu.tiled import HAS_BFLOAT16, run_tiled, supports
+from isolect.accelerators.gpu.grouped import run_grouped, run_in_stack, unpack
 from isolect.agents.layers import Layer, Layers
-from isolect.agents.tiled import HAS_BFLOAT16, run_tiled, supports
 
 
 class Network(nn.Module):

@@ -5,9 +5,9 @@ from typing import Any
 
 from isolect.agents.agent import Agent
 from isolect.agents.devices import Device
-from isolect.training.engine import train_groups
-from isolect.training.forming import form_groups
-from isolect.training.scales import settings_at
+from isolect.training.loop import run_trainers
+from isolect.training.preparation import prepare_trainers
+from isolect.training.settings import settings_at
 
 
 def train_isolated(
@@ -28,9 +28,9 @@ def train_isolated(
     `steps=1000`. Training takes a GPU if there is one; the agents come back on the CPU.
     """
     chosen = settings_at(scale, channel=channel, **settings)
-    groups = form_groups(images, train, chosen, seed, device=device)
-    train_groups(groups, progress=progress)
-    return [agent for group in groups for agent in group.agents]
+    trainers = prepare_trainers(images, train, chosen, seed, device=device)
+    run_trainers(trainers, progress=progress)
+    return [agent for trainer in trainers for agent in trainer.agents]
 
 
 def train_together(
@@ -50,6 +50,6 @@ def train_together(
     """
     chosen = settings_at(scale, channel=channel, **settings)
     everything = [range(len(images))] * agents
-    groups = form_groups(images, everything, chosen, seed, together=True, device=device)
-    train_groups(groups, progress=progress)
-    return groups[0].agents
+    trainers = prepare_trainers(images, everything, chosen, seed, together=True, device=device)
+    run_trainers(trainers, progress=progress)
+    return trainers[0].agents

@@ -1,7 +1,6 @@
 """The workflow's training step: one population, resumable at any point."""
 
 import shutil
-import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,11 @@ from isolect.agents.index import member_file, write_index
 from isolect.data.experiment import load_experiment
 from isolect.errors import IsolectError
 from isolect.storage import atomic_path, read_arrays, write_arrays
-from isolect.training.engine import train_groups
-from isolect.training.forming import form_groups
-from isolect.training.group import Group
+from isolect.training.loop import run_trainers
+from isolect.training.preparation import prepare_trainers
+from isolect.training.resuming import ResumeFile
 from isolect.training.settings import TrainingSettings
+from isolect.training.trainer import Trainer
 
 SECONDS_BETWEEN_SAVES = 60.0
 
@@ -46,7 +46,7 @@ def train_population(
     """
     samples, split = load_experiment(dataset, partition)
     chosen = TrainingSettings(**settings)
-    groups = form_groups(
+    trainers = prepare_trainers(
         samples,
         split.train[:agents],
         chosen,
@@ -56,37 +56,34 @@ def train_population(
         snapshots=snapshots,
     )
     staging = output.parent / "partial"
-    number = {agent: n for n, agent in enumerate(a for group in groups for a in group.agents)}
-    saved_at: dict[Group, float] = {}
+    number = {agent: n for n, agent in enumerate(a for trainer in trainers for a in trainer.agents)}
+    states: dict[Trainer, ResumeFile] = {}
 
-    def files(group: Group) -> list[tuple[Path, str]]:
+    def files(trainer: Trainer) -> list[tuple[Path, str]]:
         kinds = "agent", "trace"
-        return [(member_file(staging, k, number[a]), k) for a in group.agents for k in kinds]
+        return [(member_file(staging, k, number[a]), k) for a in trainer.agents for k in kinds]
 
-    def state_file(group: Group) -> Path:
-        # A job may go on without the GPU that it began on, and then has other groups.
-        kind = f"{type(group).__name__.lower()}_of{len(group.agents)}_from"
-        return member_file(staging, kind, number[group.agents[0]])
+    def resume(trainer: Trainer) -> None:
+        # A job may go on without the GPU that it began on, and then has other trainers.
+        kind = f"{type(trainer).__name__.lower()}_of{len(trainer.agents)}_from"
+        path = member_file(staging, kind, number[trainer.agents[0]])
+        states[trainer] = file = ResumeFile(path, "training state", SECONDS_BETWEEN_SAVES)
+        if _is_whole(path, file.kind):
+            trainer.resume(file)
 
-    def resume(group: Group) -> None:
-        saved_at[group] = time.monotonic()
-        if _is_whole(state_file(group), "training state"):
-            group.resume(state_file(group))
+    def save_now_and_then(trainer: Trainer) -> None:
+        if states[trainer].due:
+            trainer.save(states[trainer])
 
-    def save_now_and_then(group: Group) -> None:
-        if time.monotonic() - saved_at[group] >= SECONDS_BETWEEN_SAVES:
-            group.save(state_file(group))
-            saved_at[group] = time.monotonic()
-
-    def save_members(group: Group) -> None:
-        for agent, trace in zip(group.agents, group.traces, strict=True):
+    def save_members(trainer: Trainer) -> None:
+        for agent, trace in zip(trainer.agents, trainer.traces, strict=True):
             write_arrays(member_file(staging, "trace", number[agent]), "trace", trace, {})
             save_agent(agent, member_file(staging, "agent", number[agent]))
 
-    unfinished = [g for g in groups if not all(_is_whole(*file) for file in files(g))]
-    train_groups(unfinished, on_start=resume, on_record=save_now_and_then, on_finish=save_members)
-    for group in groups:
-        for file, _ in files(group):
+    unfinished = [g for g in trainers if not all(_is_whole(*file) for file in files(g))]
+    run_trainers(unfinished, on_start=resume, on_record=save_now_and_then, on_finish=save_members)
+    for trainer in trainers:
+        for file, _ in files(trainer):
             # Copied, not moved: until the index exists, partial/ must hold all finished work.
             with atomic_path(output.parent / file.name) as temporary:
                 shutil.copyfile(file, temporary)

@@ -1,14 +1,26 @@
 """Everything that shapes one agent's training. Imports no torch, so plans can check it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from isolect.agents.networks import check_network
 from isolect.channels.lookup import check_channel
 from isolect.channels.settings import ChannelSettings
+from isolect.errors import IsolectError
 from isolect.settings import Count, Positive, checked
 
+SCALES: dict[str, dict[str, Any]] = {
+    "smoke": {"width": 32, "batch_size": 16, "steps": 12},
+    "laptop": {"width": 32, "batch_size": 32, "steps": 300},
+    "paper": {
+        "width": 128,
+        "batch_size": 256,
+        "steps": 2000,
+        "recipe": "reference",
+        "compile": True,
+    },
+}
 # These choose how the same steps are worked out, and so change a result only by rounding.
 ROUNDING_ONLY = ("agents_at_once", "compile")
 
@@ -31,3 +43,10 @@ class TrainingSettings(ChannelSettings):
     def __post_init__(self) -> None:
         check_channel(self)
         check_network(self.network)
+
+
+def settings_at(scale: str, **changes: Any) -> TrainingSettings:
+    """The scale's settings, with `changes` applied."""
+    if scale not in SCALES:
+        raise IsolectError(f"Unknown scale {scale!r}. Use one of {', '.join(SCALES)}.")
+    return TrainingSettings(**{**SCALES[scale], **changes})

@@ -26,11 +26,8 @@ def _bands(
         left = e.offset(left, e.mul(first, INT64(down)))
         with linked_tiles(e, SIDE * _LINE, left, right, links, count, depth) as (left_at, right_at):
             for k in range(SIDE):
-                columns = e.read(ROW, right_at, _LINE * k)
-                for row, total in enumerate(sums):
-                    factor = e.splat(e.read(FLOAT, left_at, down * row + along * k), SIDE)
-                    fma = f"llvm.fmuladd.v{SIDE}f32"
-                    e.store(e.invoke_llvm(fma, ROW, columns, factor, e.load(total)), total)
+                factors = [e.offset(left_at, down * row + along * k) for row in range(_BAND)]
+                e.add_outer_product(sums, factors, e.read(ROW, right_at, _LINE * k))
         yield first, sums
 
 

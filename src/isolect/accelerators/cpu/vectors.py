@@ -64,6 +64,15 @@ class Emitter(ir.IRBuilder):
         """A slot holding `value`; LLVM turns it into a register."""
         return cgutils.alloca_once_value(self, value)
 
+    def add_outer_product(
+        self, sums: Sequence[ir.Value], factors: Sequence[ir.Value], row: ir.Value
+    ) -> None:
+        """sums[i] += (the float32 at address factors[i]) * row, where `sums` are variables."""
+        lanes = row.type.count
+        for total, address in zip(sums, factors, strict=True):
+            terms = self.splat(self.read(FLOAT, address), lanes), row, self.load(total)
+            self.store(self.invoke_llvm(f"llvm.fmuladd.v{lanes}f32", row.type, *terms), total)
+
     def given(self, value: ir.Value) -> ir.Value:
         return self.icmp_unsigned("!=", value, INT64(0))
 

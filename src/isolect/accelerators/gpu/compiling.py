@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from isolect.agents.devices import is_out_of_memory
 from isolect.errors import IsolectError
-from isolect.training.memory import is_out_of_memory
 
 _aten = torch.ops.aten
 _LONGEST_UNROLLED = 8

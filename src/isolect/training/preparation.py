@@ -1,4 +1,4 @@
-"""Form a population: its untrained agents, their seeds, and the groups in which they train."""
+"""Prepare a population: its untrained agents, their seeds and their trainers."""
 
 import hashlib
 from collections import Counter
@@ -10,16 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isolect.agents import tiled
+from isolect.accelerators.cpu import tiled
 from isolect.agents.building import build_agent
 from isolect.agents.devices import Device, chosen_device
 from isolect.agents.samples import as_samples
 from isolect.errors import IsolectError
-from isolect.training.cohort import Cohort
-from isolect.training.group import Group
-from isolect.training.memory import agents_that_fit, naming_the_cure
+from isolect.training.loop import explaining_lack_of_memory
 from isolect.training.settings import TrainingSettings
-from isolect.training.stack import Stack
+from isolect.training.trainer import Trainer
 
 TEST_SAMPLES = 256  # scored at each record of Algorithm 2
 
@@ -53,14 +51,14 @@ def _checked_rows(rows: Any, count: int) -> np.ndarray:
     return rows.astype(np.int64)
 
 
-def _fingerprint(samples: Tensor, rows: np.ndarray) -> str:
+def _digest(samples: Tensor, rows: np.ndarray) -> str:
     digest = hashlib.sha256()
     for piece in torch.from_numpy(rows).split(1024):
         digest.update(samples[piece].cpu().contiguous().numpy().data)
     return digest.hexdigest()
 
 
-def form_groups(
+def prepare_trainers(
     samples: Any,
     train: Sequence[Any],
     settings: TrainingSettings,
@@ -70,8 +68,8 @@ def form_groups(
     test: Any = None,
     snapshots: bool = False,
     device: Device = None,
-) -> Sequence[Group]:
-    """One untrained agent for each index array in `train`: alone, or all in one cohort.
+) -> Sequence[Trainer]:
+    """One untrained agent for each index array in `train`: alone, or all together.
 
     An agent's seed comes from `seed` and its own samples, not from its place in the list. So agents
     trained in separate calls do not start from the same weights, which would fake understanding.
@@ -89,33 +87,39 @@ def form_groups(
     seen: Counter[str] = Counter()
     agents, seeds = [], []
     for rows in sets:
-        fingerprint = _fingerprint(samples, rows)
-        seeds.append(_seed(int(seed), fingerprint, seen[fingerprint]))
-        seen[fingerprint] += 1
+        digest = _digest(samples, rows)
+        seeds.append(_seed(int(seed), digest, seen[digest]))
+        seen[digest] += 1
         start = _seed("weights", int(seed) if settings.common_init else seeds[-1])
         agents.append(build_agent(tuple(samples.shape[1:]), used, start))
-    with naming_the_cure(settings, at_once=1):
+    with explaining_lack_of_memory(settings, at_once=1):
         samples = samples.to(device)
     if not together:
         members = zip(agents, sets, seeds, strict=True)
         return _stacked(
-            [Cohort([a], samples, rows, settings, s, snapshots=snapshots) for a, rows, s in members]
+            [
+                Trainer([a], samples, rows, settings, s, snapshots=snapshots)
+                for a, rows, s in members
+            ]
         )
     if test is not None:
         chosen = np.random.default_rng(seeds[0]).permutation(len(test))[:TEST_SAMPLES]
         test = as_samples(test)[chosen].to(device)
-    return [Cohort(agents, samples, sets[0], settings, seeds[0], test)]
+    return [Trainer(agents, samples, sets[0], settings, seeds[0], test)]
 
 
-def _stacked(cohorts: Sequence[Cohort]) -> Sequence[Group]:
+def _stacked(trainers: Sequence[Trainer]) -> Sequence[Trainer]:
     """Lone agents in stacks, on a GPU or where `agents_at_once` asks; otherwise as they are."""
-    first = cohorts[0]
+    first = trainers[0]
     agent, settings, samples = first.agents[0], first.settings, first.samples
     if not agent.channel.stackable:
-        return cohorts
+        return trainers
     if samples.is_cpu and settings.agents_at_once in (None, 1):
-        return cohorts  # the CPU's kernels take one agent, and are faster than any stack
+        return trainers  # the CPU's kernels take one agent, and are faster than any stack
+    from isolect.accelerators.gpu.memory import agents_that_fit
+    from isolect.accelerators.gpu.stack import Stack
+
     most = settings.agents_at_once or agents_that_fit(agent, settings, samples.nbytes)
     # Even stacks, since each size is compiled anew.
-    parts = np.array_split(np.arange(len(cohorts)), -(-len(cohorts) // most))
-    return [Stack([cohorts[number] for number in part]) for part in parts]
+    parts = np.array_split(np.arange(len(trainers)), -(-len(trainers) // most))
+    return [Stack([trainers[number] for number in part]) for part in parts]

@@ -2,28 +2,30 @@
 
 `torch.vmap` runs a single agent's own code along that axis. Each agent gets the batches and random
 values that it would get alone, and nothing of another's.
+
+One call under `torch.vmap` would fill a whole stack from one generator, so that an agent's values
+depended on its place in it. Instead the calls are noted once, repeated for each agent with its own
+seed, and answered during the step. That also keeps generators out of the compiled graph.
 """
 
 import copy
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
+from isolect.accelerators.gpu.compiling import compiled
 from isolect.agents.agent import Agent
 from isolect.agents.network import Network
 from isolect.agents.samples import to_unit
 from isolect.errors import IsolectError
-from isolect.training.adam import FusedAdam
-from isolect.training.cohort import Cohort
-from isolect.training.compiling import compiled
-from isolect.training.draws import answering_with, draws_in, lend_generator
-from isolect.training.group import Group
-from isolect.training.objective import Losses, losses_on
-from isolect.training.schedule import draw_schedule
+from isolect.training.optimisers import FusedAdam
+from isolect.training.trainer import Losses, Measures, Trainer, lend_generator, losses_on, variance
 
-Measures = dict[str, Tensor]
+Draw = Callable[[], Tensor]
 Tensors = list[Tensor]
 
 
@@ -32,6 +34,20 @@ class Outcome(NamedTuple):
     buffers: Tensors  # codebooks and the like, as the step leaves them
     losses: Tensors  # the fields of `Losses`
     statistics: Measures
+
+
+class _Intercepting(TorchFunctionMode):
+    """Hands to `answer` each call that has a generator and makes its result from sizes alone."""
+
+    def __init__(self, answer: Callable[[Draw], Tensor]) -> None:
+        super().__init__()
+        self._answer = answer
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if kwargs.get("generator") is None or any(map(torch.is_tensor, (*args, *kwargs.values()))):
+            return func(*args, **kwargs)
+        return self._answer(partial(func, *args, **kwargs))
 
 
 class _Alone(nn.Module):
@@ -51,23 +67,22 @@ def _tensors(agent: Agent) -> dict[str, Tensor]:
     return dict(sorted(named, key=lambda item: not item[1].requires_grad))
 
 
-class Stack(Group):
-    """Trains cohorts of one agent each, which have equal settings and a `stackable` channel."""
+class Stack(Trainer):
+    """Stands in for trainers of one agent each, with equal settings and a `stackable` channel."""
 
-    def __init__(self, cohorts: Sequence[Cohort]) -> None:
-        first, agents = cohorts[0], [cohort.agents[0] for cohort in cohorts]
-        super().__init__(agents, first.samples, first.settings, first.snapshots)
-        self._cohorts, self.at_once = cohorts, len(cohorts)
-        self._losses: list[Tensor] = []
-        self._statistics: Measures = {}
+    def __init__(self, trainers: Sequence[Trainer]) -> None:
+        first, agents = trainers[0], [trainer.agents[0] for trainer in trainers]
+        shared = first.settings, first.seed, first.validation, first.snapshots
+        super().__init__(agents, first.samples, first.rows, *shared)
+        self._trainers, self.at_once = trainers, len(trainers)
 
     def start(self) -> None:
         device, settings = self.samples.device, self.settings
-        schedules = [
-            draw_schedule(self.samples, c.rows, 1, settings, c.seed) for c in self._cohorts
-        ]
-        self._batches = torch.stack([s.batches for s in schedules], dim=1)  # (steps, agents, batch)
-        self._inverse_variances = torch.tensor([1 / s.variance for s in schedules]).to(device)
+        for trainer in self._trainers:
+            trainer.draw_batches()
+        self.batches = torch.stack([t.batches for t in self._trainers], 1)  # (steps, agents, batch)
+        variances = [variance(self.samples, trainer.rows) for trainer in self._trainers]
+        self._inverse_variances = torch.tensor([1 / value for value in variances]).to(device)
 
         own = [_tensors(agent) for agent in self.agents]
         self._names = list(own[0])
@@ -77,14 +92,15 @@ class Stack(Group):
             for name, first in own[0].items()
         )
         self._buffers = [tensor for tensor in self._stacked if not tensor.requires_grad]
-        self._optimizer = FusedAdam(self._stacked, settings.learning_rate)
-        self._state = nn.ModuleList([self._stacked, self._optimizer])
+        self._optimiser = FusedAdam(self._stacked, settings.learning_rate)
+        self._state = nn.ModuleList([self._stacked, self._optimiser])
 
         self._generator = torch.Generator(device)
         self._alone = _Alone(self.agents[0]).to(device)
         lend_generator(self._alone, self._generator)
-        example = to_unit(self.samples.index_select(0, schedules[0].batches[0]))
-        self._draws = draws_in(torch.no_grad()(lambda: self._alone(example)))
+        self._draws: list[Draw] = []
+        with torch.no_grad(), _Intercepting(self._note):
+            self._alone(to_unit(self.samples.index_select(0, self._trainers[0].batches[0])))
         for module in self._alone.modules():
             if isinstance(module, Network):
                 module.in_stack = True
@@ -92,23 +108,23 @@ class Stack(Group):
 
     def train_step(self) -> None:
         outcome = self._run(*self.next_arguments())
-        self._optimizer.step(outcome.gradients)
+        self._optimiser.step(outcome.gradients)
         for buffer, moved in zip(self._buffers, outcome.buffers, strict=True):
             buffer.copy_(moved)
         self._losses.append(torch.stack(outcome.losses))  # a copy: a graph reuses its outputs
-        self._statistics = outcome.statistics
+        self._statistics: Measures = outcome.statistics
         self.step += 1
 
     def next_arguments(self) -> tuple[Tensors, Tensors, Tensors, Tensor, Tensor]:
         """All that `differentiate` reads at this step, each tensor with the agents first."""
-        rows = self._batches[self.step]
+        rows = self.batches[self.step]
         batches = self.samples.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         values = []
-        for cohort in self._cohorts:
-            self._generator.manual_seed(cohort.seed + self.step)
+        for trainer in self._trainers:
+            self._generator.manual_seed(trainer.seed + self.step)
             values.append([draw() for draw in self._draws])
         drawn = [torch.stack(of_one_call) for of_one_call in zip(*values, strict=True)]
-        return self._optimizer.targets, self._buffers, drawn, batches, self._inverse_variances
+        return self._optimiser.targets, self._buffers, drawn, batches, self._inverse_variances
 
     def differentiate(
         self,
@@ -126,12 +142,17 @@ class Stack(Group):
         gradients = torch.autograd.grad(total, weights, materialize_grads=True)
         return Outcome(list(gradients), moved, [part.detach() for part in losses], statistics)
 
+    def _note(self, draw: Draw) -> Tensor:
+        self._draws.append(draw)
+        return draw()
+
     def _one_agent(
         self, weights: Tensors, buffers: Tensors, drawn: Tensors, unit: Tensor
     ) -> tuple[Losses, Measures, Tensors]:
         named = dict(zip(self._names, weights + buffers, strict=True))
+        waiting = iter(drawn)
         try:
-            with answering_with(drawn):
+            with _Intercepting(lambda _: next(waiting)):
                 losses, statistics = torch.func.functional_call(self._alone, named, unit)
         except RuntimeError as error:
             if "vmap" not in str(error):
@@ -145,7 +166,6 @@ class Stack(Group):
 
     def _measures(self) -> list[Measures]:
         errors, channel_losses = torch.stack(self._losses).mean(dim=0)
-        self._losses.clear()
         stacked = {"loss": errors, "channel_loss": channel_losses, **self._statistics}
         on_host = {name: values.detach().to("cpu", copy=True) for name, values in stacked.items()}
         return [{name: rows[n] for name, rows in on_host.items()} for n in range(len(self.agents))]
@@ -154,5 +174,5 @@ class Stack(Group):
         for number, agent in enumerate(self.agents):
             for tensor, rows in zip(_tensors(agent).values(), self._stacked, strict=True):
                 tensor.detach().copy_(rows.detach()[number])
-        del self._stacked, self._buffers, self._optimizer, self._batches, self._alone, self._run
-        self._statistics = {}
+        del self._stacked, self._buffers, self._optimiser, self.batches, self._alone, self._run
+        del self._state, self._statistics

@@ -1,0 +1,202 @@
+"""The training step, and the records of it.
+
+Every random draw follows from a seed and the step, so a resumed run needs no random state.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from isolect.agents.agent import Agent, evaluating
+from isolect.agents.samples import to_unit
+from isolect.channels.base import Channel
+from isolect.errors import IsolectError
+from isolect.training.optimisers import FusedAdam
+from isolect.training.resuming import ResumeFile, restore
+from isolect.training.settings import TrainingSettings
+from isolect.training.trace import Trace
+
+RECORDS = 20
+Measures = dict[str, Tensor]
+
+
+class Losses(NamedTuple):
+    """What training lowers (Eq. 2 and 3)."""
+
+    error: Tensor  # plain MSE on the 0..1 scale
+    channel: Tensor
+
+    def total(self, inverse_variance: float | Tensor) -> Tensor:
+        return self.channel + self.error * inverse_variance
+
+
+def losses_on(unit: Tensor, speaker: Agent, coder: Agent, listener: Agent) -> Losses:
+    """Send samples through one agent's speaker, one's channel and one's listener."""
+    sent = coder.channel(speaker.encode(unit))
+    return Losses(functional.mse_loss(listener.decode(sent.vectors), unit), sent.loss)
+
+
+def draw_pairings(size: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """(count, 3): a speaker, whose channel is used, and a listener (Algorithm 2, line 7)."""
+    speakers = random.integers(size, size=count)
+    listeners = (speakers + random.integers(1, max(size, 2), size=count)) % size
+    coders = np.where(random.random(count) < 0.5, speakers, listeners)
+    return np.stack([speakers, coders, listeners], axis=1)
+
+
+def lend_generator(module: nn.Module, generator: torch.Generator | None) -> None:
+    for part in module.modules():
+        if isinstance(part, Channel):
+            part.generator = generator
+
+
+class Trainer:
+    """Trains one agent alone (Algorithm 1), or several in random pairs (Algorithm 2).
+
+    A step has as many turns as there are agents: one update each, on average. Only at a record
+    does the host wait for the device.
+    """
+
+    at_once = 1  # agents that one forward and backward pass trains
+
+    def __init__(
+        self,
+        agents: Sequence[Agent],
+        samples: Tensor,
+        rows: np.ndarray,
+        settings: TrainingSettings,
+        seed: int,
+        validation: Tensor | None = None,
+        snapshots: bool = False,
+    ) -> None:
+        self.agents, self.samples, self.rows = list(agents), samples, rows
+        self.settings, self.seed = settings, seed
+        self.validation, self.snapshots = validation, snapshots
+        self.thread_safe = all(agent.channel.thread_safe for agent in agents)
+        self.step = 0
+        self.traces: list[Trace] = [{} for _ in agents]
+        self._losses: list[Tensor] = []
+        # The first step has a record too, to show where training began.
+        self._record_steps = {1} | {-(-settings.steps * n // RECORDS) for n in range(RECORDS + 1)}
+
+    def draw_batches(self) -> None:
+        """Choose every turn's rows and pairing before the first step."""
+        random, turns = np.random.default_rng(self.seed), self.settings.steps * len(self.agents)
+        needed = turns * self.settings.batch_size
+        epochs = [random.permutation(self.rows) for _ in range(-(-needed // len(self.rows)))]
+        batches = torch.from_numpy(np.concatenate(epochs)[:needed]).view(turns, -1)
+        self.batches = batches.to(self.samples.device)
+        self._pairings = draw_pairings(len(self.agents), turns, random).tolist()
+
+    def start(self) -> None:
+        """Move to the samples' device, and set up the optimisers."""
+        self.draw_batches()
+        self.variance = variance(self.samples, self.rows)
+        self._generator = torch.Generator(self.samples.device)
+        modules = nn.ModuleList(self.agents).to(self.samples.device).train()
+        lend_generator(modules, self._generator)
+        rate = self.settings.learning_rate
+        self._optimisers = [
+            [FusedAdam(part, rate) for part in (agent.speaker, agent.channel, agent.listener)]
+            for agent in self.agents
+        ]
+        self._state = modules.extend(chain(*self._optimisers))
+
+    def train_step(self) -> None:
+        first = self.step * len(self.agents)
+        for turn in range(first, first + len(self.agents)):
+            self._generator.manual_seed(self.seed + turn)
+            if not self.thread_safe:
+                torch.manual_seed(self.seed + turn)
+            batch = to_unit(self.samples.index_select(0, self.batches[turn]))
+            self._train_pairing(batch, self._pairings[turn])
+        self.step += 1
+
+    def train_to_next_record(self, after_step: Callable[[], None]) -> None:
+        while True:
+            self.train_step()
+            after_step()
+            if self.step in self._record_steps:
+                return self._record()
+
+    def finish(self) -> None:
+        """Leave the agents as a checkpoint would give them: on the CPU, evaluating."""
+        if not all(value.isfinite().all() for value in self._state.state_dict().values()):
+            raise self._diverged()
+        for agent in self.agents:
+            lend_generator(agent.cpu().eval(), None)
+        self._release()
+
+    def save(self, file: ResumeFile) -> None:
+        """Store weights, codebooks, optimisers and traces. Call it at a record."""
+        traces = {
+            f"{number}/{name}": rows
+            for number, trace in enumerate(self.traces)
+            for name, rows in trace.items()
+        }
+        file.save({"step": self.step}, self._state, extra=traces)
+
+    def resume(self, file: ResumeFile) -> None:
+        arrays, facts = file.read()
+        for key, rows in restore(arrays, self._state).items():
+            number, name = key.split("/", 1)
+            self.traces[int(number)][name] = rows
+        self.step = facts["step"]
+
+    def _train_pairing(self, batch: Tensor, pairing: Sequence[int]) -> None:
+        losses = losses_on(batch, *(self.agents[number] for number in pairing))
+        optimisers = [self._optimisers[number][part] for part, number in enumerate(pairing)]
+        targets = [target for optimiser in optimisers for target in optimiser.targets]
+        loss = losses.total(1 / self.variance)
+        gradients = iter(torch.autograd.grad(loss, targets, materialize_grads=True))
+        for optimiser in optimisers:
+            optimiser.step(list(islice(gradients, len(optimiser.targets))))
+        self._losses += (part.detach() for part in losses)
+
+    def _measures(self) -> list[Measures]:
+        """Each agent's `loss` and `channel_loss` since the last record, and any statistics."""
+        error, channel_loss = torch.stack(self._losses).view(-1, 2).mean(dim=0)
+        # Among several agents, a channel may not have been drawn yet.
+        statistics = self.agents[0].channel.statistics() if len(self.agents) == 1 else {}
+        return [{"loss": error, "channel_loss": channel_loss, **statistics} for _ in self.agents]
+
+    def _release(self) -> None:
+        """Free the device."""
+        del self._state, self._optimisers, self.batches
+
+    def _record(self) -> None:
+        for agent, measures, trace in zip(self.agents, self._measures(), self.traces, strict=True):
+            if not (measures["loss"] + measures["channel_loss"]).isfinite():
+                raise self._diverged()
+            if not self.snapshots:
+                measures.pop("codebook", None)
+            if self.validation is not None:
+                with evaluating(agent):
+                    measures["test_loss"] = losses_on(to_unit(self.validation), *[agent] * 3).error
+            for name, value in {"step": torch.tensor(self.step), **measures}.items():
+                row = value.cpu().numpy()[None]
+                trace[name] = np.concatenate([trace[name], row]) if name in trace else row
+        self._losses.clear()
+
+    def _diverged(self) -> IsolectError:
+        return IsolectError(
+            f"The {self.settings.channel} agent's loss was no longer finite by step {self.step}, "
+            f"so it was not saved. Lower learning_rate (now {self.settings.learning_rate:g})."
+        )
+
+
+def variance(samples: Tensor, rows: np.ndarray) -> float:
+    """Of all values in `samples[rows]`, on the 0..1 scale."""
+    total = squares = 0.0
+    for piece in torch.from_numpy(rows).split(256):
+        values = to_unit(samples[piece].cpu()).flatten().double()  # MPS has no float64
+        total, squares = total + float(values.sum()), squares + float(values.dot(values))
+    count = len(rows) * samples[0].numel()
+    if (found := squares / count - (total / count) ** 2) < 1e-12:
+        raise IsolectError("An agent's samples are all one value. Give it samples that vary.")
+    return found
