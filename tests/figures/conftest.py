@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 LABELS = {"dataset": "mnist", "scale": "laptop", "recipe": "robust", "codebook_size": 512}
+LABELS |= {"decay": 0.99}
 
 
 @pytest.fixture

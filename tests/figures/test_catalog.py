@@ -58,3 +58,16 @@ def test_each_dataset_can_have_its_own_figures():
     assert "paper_network_mnist" not in stems
     with pytest.raises(IsolectError, match="Unknown figure 'fig3'"):
         catalog.chosen(Plan({"figures": ["fig3"]}))
+
+
+@pytest.mark.parametrize("name", ["fig4", "fig5", "fig6", "fig8", "fig14", "figA1", "training"])
+def test_figures_that_compare_channels_train_all_that_are_chosen(name):
+    chosen = ["vq8", "fsq8", "awgn10"]
+    tasks = populations(name, scale="smoke", channels=chosen).values()
+    assert set(chosen) <= {task.labels["channel"] for task in tasks}
+
+
+def test_the_hybrid_has_its_own_beta_unless_one_is_given():
+    for config, beta in [({}, 0.001), ({"training": {"beta": 2.0}}, 2)]:
+        assert {task.labels["beta"] for task in populations("fig16", **config).values()} == {beta}
+    assert len(populations("fig16").keys() & populations("figA2").keys()) == 1

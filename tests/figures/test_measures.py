@@ -1,13 +1,15 @@
 import math
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
+from scipy.stats import spearmanr
 
-from isolect.evaluation import codebooks, traces
+from isolect.evaluation import codebooks, metrics, traces
 from isolect.evaluation.losses import mean_losses, replicates, understood
 
 
@@ -24,8 +26,43 @@ def test_a_speakers_own_listener_is_kept_out_of_its_stranger_loss():
 def test_the_spread_is_over_seeds_unless_there_is_only_one(make_pairs):
     rows, name = replicates(make_pairs({"ae": [0.1, 0.2]}), ["channel"])
     assert (rows["stranger"].tolist(), name) == (pytest.approx([0.1, 0.2]), "2 seeds")
-    rows, name = replicates(make_pairs({"ae": [0.1]}), ["channel"])
-    assert (len(rows), name) == (3, "3 speakers (one seed)")
+
+
+def test_one_seeds_spread_includes_the_listeners_variation(make_pairs):
+    pairs = make_pairs({"ae": [0.1]})
+    pairs["loss"] = 1.0 + pairs["listener"]  # 1, 2 and 3, each from two strangers
+    rows, name = replicates(pairs, ["channel"])
+    assert (rows["stranger"].std(), name) == (pytest.approx(math.sqrt(4 / 5)), "pairs (one seed)")
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(2, 7), st.booleans())
+def test_the_controls_match_brute_force(seed, count, as_bytes):
+    rng = np.random.default_rng(seed)
+    stored, y = rng.integers(256, size=(count, 2, 3), dtype=np.uint8), rng.random((count, 2, 3))
+    x = stored / 255
+    crossed = [np.square(y[a] - x[b]).mean() for a, b in permutations(range(count), 2)]
+    blind = np.square(x - x.mean(axis=0)).mean()
+    expected = [np.square(y - x).mean(), np.mean(crossed), blind]
+    samples = stored if as_bytes else x
+    assert list(metrics.picture_losses(y, samples).values()) == pytest.approx(expected)
+    assert metrics.blind_loss(samples) == pytest.approx(blind)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(3, 12), st.integers(0, 9))
+def test_topographic_similarity_of_few_samples_is_exact(seed, count, draw):
+    rng = np.random.default_rng(seed)
+    samples, vectors = rng.random((2, count, 5))
+    expected = spearmanr(pdist(samples), pdist(vectors)).statistic
+    assert metrics.topographic_similarity(samples, vectors, seed=draw) == pytest.approx(expected)
+
+
+def test_topographic_similarity_of_many_samples_is_close():
+    samples = np.random.default_rng(0).random((200, 6))
+    indices = (samples * 3).astype(int)
+    expected = spearmanr(pdist(samples), pdist(indices, "hamming")).statistic
+    assert metrics.topographic_similarity(samples, indices) == pytest.approx(expected, abs=0.05)
 
 
 def test_equation_5_by_hand():

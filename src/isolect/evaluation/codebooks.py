@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
-from isolect.evaluation.traces import outcomes
+from isolect.evaluation.traces import outcomes, traces_with
 from isolect.tables import write_table
-from isolect.training.trace import load_traces
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -59,7 +58,7 @@ def principal_plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def track_distances(output: Path, population: Path, dataset: Path, partition: Path) -> None:
     """One row per recorded step and agent; the distances belong to the whole population."""
-    traces = load_traces(population)
+    traces = traces_with("codebook", population)
     rows = []
     for record, step in enumerate(traces[0]["step"]):
         books = [trace["codebook"][record] for trace in traces]
@@ -76,7 +75,7 @@ def track_distances(output: Path, population: Path, dataset: Path, partition: Pa
 
 def compare_codebooks(output: Path, population: Path, dataset: Path, partition: Path) -> None:
     """Rows with an `x` and `y` place one code; rows with an `other` agent compare two codebooks."""
-    traces = load_traces(population)
+    traces = traces_with("codebook", population)
     books = [trace["codebook"][-1] for trace in traces]
     plane, shares = principal_plane(np.concatenate(books))
     codes = pd.DataFrame(plane.astype(np.float32), columns=["x", "y"]).assign(

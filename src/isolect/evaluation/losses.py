@@ -29,11 +29,13 @@ def mean_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 
 def replicates(pairs: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    """The rows to draw a spread over, and their name: seeds or, given one seed, speakers."""
-    seeds = pairs["seed"].nunique()
-    if seeds > 1:
+    """The rows to draw a spread over, and their name: seeds or, given one seed, pairs.
+
+    Either way both speakers and listeners vary. Means over listeners would hide most of the spread.
+    """
+    if (seeds := pairs["seed"].nunique()) > 1:
         return mean_losses(pairs, [*by, "seed"]), f"{seeds} seeds"
-    return mean_losses(pairs, [*by, "speaker"]), f"{pairs['speaker'].nunique()} speakers (one seed)"
+    return mean_losses(pairs, [*by, "speaker", "listener"]), "pairs (one seed)"
 
 
 def understood(losses: pd.DataFrame) -> float:

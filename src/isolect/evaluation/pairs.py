@@ -89,8 +89,8 @@ def cross_validate(
         codes: set[int] = set()
         for piece in pieces:
             message, wanted = speaker.speak(piece), to_unit(piece).to(speaker.device)
-            if message.indices is not None:
-                codes.update(message.indices.flatten().bincount().nonzero().flatten().tolist())
+            if message.indices is not None and speaker.codebook is not None:
+                codes.update(pd.unique(message.indices.flatten().cpu().numpy()))
             if mask:
                 message = _masked(message, speaker, mask)
             for k, listener in enumerate(members):
@@ -114,4 +114,8 @@ def cross_validate_population(
         cross_validate(agents, samples[split.validation], mask=mask).assign(part=mask or "both")
         for mask in [None, *halves]
     ]
-    write_table(pd.concat(tables).assign(overlap_reached=split.overlap_reached), output)
+    table = pd.concat(tables).assign(overlap_reached=split.overlap_reached)
+    # Claims read `codes_used` as a part of `codebook_size`, which a user's channel may ignore.
+    if set(agents[0].channel.vector_rate.alphabet) != {agents[0].settings["codebook_size"]}:
+        table = table.drop(columns="codes_used", errors="ignore")
+    write_table(table, output)

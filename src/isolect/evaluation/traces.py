@@ -1,4 +1,4 @@
-"""Tables of what was recorded during training (Figs. 10 to 12, and 14). Imports no torch."""
+"""Tables of what was recorded during training (`training`, Figs. 10 to 12, and 14)."""
 
 from pathlib import Path
 from typing import Any
@@ -7,12 +7,19 @@ import numpy as np
 import pandas as pd
 
 from isolect.data.experiment import load_experiment
+from isolect.errors import IsolectError
 from isolect.evaluation.metrics import blind_loss
 from isolect.tables import write_table
 from isolect.training.trace import Trace, load_traces
 
 # How look-ups were counted -> the trace's (records, codes) array.
 _COUNTINGS = {"all": "counts", "equal": "counts_equal"}
+_NEEDS_CODES = "This figure needs a channel with a codebook, such as vq8"
+_CURES = {
+    "counts": f"{_NEEDS_CODES}.",
+    "codebook": f"{_NEEDS_CODES}, trained at overlap 0.1 or on all the data.",
+    "validation_loss": "Train them with validate=True.",
+}
 
 
 def settled(steps: Any) -> Any:
@@ -20,13 +27,27 @@ def settled(steps: Any) -> Any:
     return steps > 0.75 * steps.max()
 
 
+def traces_with(name: str, population: Path) -> list[Trace]:
+    """The agents' traces, which must have recorded `name`."""
+    traces = load_traces(population)
+    if name not in traces[0]:
+        raise IsolectError(f"The agents of {population} did not record {name}. {_CURES[name]}")
+    return traces
+
+
 def tabulate_traces(
     output: Path, population: Path, dataset: Path, partition: Path, of: str
 ) -> None:
-    """Each agent's "curves" or "usage"."""
-    traces, tabulate = load_traces(population), {"curves": curves, "usage": usage}[of]
+    """Each agent's "curves", "training" (curves with a validation loss) or "usage"."""
+    tabulate = usage if of == "usage" else curves
+    needed = {"curves": "loss", "training": "validation_loss", "usage": "counts"}[of]
+    traces = traces_with(needed, population)
     rows = pd.concat([tabulate(trace).assign(agent=agent) for agent, trace in enumerate(traces)])
-    write_table(rows.merge(outcomes(traces, dataset, partition), on="agent"), output)
+    rows = rows.merge(outcomes(traces, dataset, partition), on="agent")
+    if of == "training":  # its blind guess stands beside the validation loss
+        samples, split = load_experiment(dataset, partition)
+        rows["blind_loss"] = blind_loss(samples[split.validation])
+    write_table(rows, output)
 
 
 def curves(trace: Trace) -> pd.DataFrame:
@@ -71,4 +92,5 @@ def outcomes(traces: list[Trace], dataset: Path, partition: Path) -> pd.DataFram
         if "counts" in trace:
             row["codes_used"] = int(trace["counts"][late].any(axis=0).sum())
         rows.append(row)
-    return pd.DataFrame(rows)
+    reached = {"overlap_reached": split.overlap_reached} if split.overlap_reached < 1 else {}
+    return pd.DataFrame(rows).assign(**reached)

@@ -17,12 +17,27 @@ from isolect.training.scales import SCALES
 
 HIGH_OVERLAP = 0.9
 # The reference recipe's unused codes need some 700 updates to return: longer than a laptop run.
-_LAPTOP_STRETCH = 3
+_SINGLE_MODEL_STRETCH = 3
+_WATCHED_AGENTS = 4  # in the figure `training`
 _CROSS_TRAINED_TOKENS = (1, 4, 32)
+# Ten agents that must agree on one language learn more slowly than one agent does.
+_CROSS_TRAINING_STRETCH = 2
 # Half a latent vector in 16 tokens has the segments of a whole one in 32.
 _HYBRID = "hybrid_vae_vq16"
-_HALVED = ("masked_ae", "masked_vq16", "masked_vae", "hybrid_ae_vq16", _HYBRID)
+_HALVED = ("masked_ae", "masked_vq16", "masked_vae", "hybrid_ae_vq16")
+# Beside a discrete half, the vae half carries nothing at a beta of 0.1, and barely any at 0.01.
+HYBRID_BETA = 0.001
 _TRACES = "isolect.evaluation.traces:tabulate_traces"
+
+
+def _with_chosen(plan: Plan, *channels: str) -> list[str]:
+    """The channels that a claim is about, and those that the user compares."""
+    return list(dict.fromkeys([*channels, *plan.channels]))
+
+
+def _stretched(plan: Plan, dataset: str, times: int) -> int:
+    """The steps of a run that is too short at `laptop` scale."""
+    return plan.settings(dataset, "ae").steps * (times if plan.scale == "laptop" else 1)
 
 
 def _by_overlap(plan: Plan, dataset: str) -> list[Task]:
@@ -30,7 +45,7 @@ def _by_overlap(plan: Plan, dataset: str) -> list[Task]:
 
 
 def _by_tokens(plan: Plan, dataset: str) -> list[Task]:
-    return pair_tables(plan, dataset, ["ae", *token_channels(plan, dataset)])
+    return pair_tables(plan, dataset, _with_chosen(plan, "ae", *token_channels(plan, dataset)))
 
 
 def overlap_table(plan: Plan, dataset: str) -> Task:
@@ -60,6 +75,16 @@ def picture_table(name: str, overlap: float, plan: Plan, dataset: str) -> Task:
     return plan.collect(f"{name}_{dataset}", [plan.evaluate(step, p) for p in populations])
 
 
+def training_table(plan: Plan, dataset: str) -> Task:
+    populations = [
+        plan.population(dataset, channel, LOW_OVERLAP, seed, _WATCHED_AGENTS, validate=True)
+        for channel in plan.channels
+        for seed in plan.seeds
+    ]
+    tables = [plan.evaluate(_TRACES, p, of="training") for p in populations]
+    return plan.collect(f"training_{dataset}", tables)
+
+
 def embedding_table(plan: Plan, dataset: str) -> Task:
     populations = [plan.population(dataset, "vq1", None, seed) for seed in plan.seeds]
     step = "isolect.evaluation.codebooks:compare_codebooks"
@@ -68,7 +93,7 @@ def embedding_table(plan: Plan, dataset: str) -> Task:
 
 def single_model_table(name: str, of: str, plan: Plan, dataset: str) -> Task:
     """One agent on all the data, for every number of tokens and both recipes."""
-    steps = plan.settings(dataset, "ae").steps * (_LAPTOP_STRETCH if plan.scale == "laptop" else 1)
+    steps = _stretched(plan, dataset, _SINGLE_MODEL_STRETCH)
     models = [
         plan.population(dataset, channel, None, seed, agents=1, recipe=recipe, steps=steps)
         for recipe in RECIPES
@@ -91,9 +116,11 @@ def distance_table(plan: Plan, dataset: str) -> Task:
 
 
 def cross_training_table(plan: Plan, dataset: str) -> Task:
+    steps = _stretched(plan, dataset, _CROSS_TRAINING_STRETCH)
+    tokens = token_channels(plan, dataset, _CROSS_TRAINED_TOKENS)
     populations = [
-        plan.population(dataset, channel, None, seed, together=True)
-        for channel in ["ae", *token_channels(plan, dataset, _CROSS_TRAINED_TOKENS)]
+        plan.population(dataset, channel, None, seed, together=True, steps=steps)
+        for channel in _with_chosen(plan, "ae", *tokens)
         for seed in plan.seeds
     ]
     return plan.collect(
@@ -106,18 +133,27 @@ def _overlaps_up_to_all(plan: Plan, dataset: str) -> list[float]:
     return plan.thin(sorted({*usual, LOW_OVERLAP, 0.95, 0.99}))
 
 
+def _hybrid_pairs(plan: Plan, dataset: str, overlaps: list[float]) -> list[Task]:
+    """At `HYBRID_BETA`, unless the config gives a beta."""
+    places = [plan.config, plan.config.get("per_dataset", {}).get(dataset, {})]
+    given = any("beta" in place.get("training", {}) for place in places)
+    return pair_tables(plan, dataset, [_HYBRID], overlaps, **{} if given else {"beta": HYBRID_BETA})
+
+
 def hybrid_table(plan: Plan, dataset: str) -> Task:
-    tables = pair_tables(plan, dataset, [_HYBRID], _overlaps_up_to_all(plan, dataset))
+    tables = _hybrid_pairs(plan, dataset, _overlaps_up_to_all(plan, dataset))
     return plan.collect(f"fig16_{dataset}", tables)
 
 
 def vae_table(plan: Plan, dataset: str) -> Task:
-    tables = pair_tables(plan, dataset, ["ae", "vq32", "vae"], _overlaps_up_to_all(plan, dataset))
+    channels = _with_chosen(plan, "ae", "vq32", "vae")
+    tables = pair_tables(plan, dataset, channels, _overlaps_up_to_all(plan, dataset))
     return plan.collect(f"figA1_{dataset}", tables)
 
 
 def halves_table(plan: Plan, dataset: str) -> Task:
-    return plan.collect(f"figA2_{dataset}", pair_tables(plan, dataset, _HALVED))
+    tables = pair_tables(plan, dataset, _HALVED) + _hybrid_pairs(plan, dataset, [LOW_OVERLAP])
+    return plan.collect(f"figA2_{dataset}", tables)
 
 
 def paper_network_table(plan: Plan, dataset: str) -> Task:
@@ -129,13 +165,14 @@ def paper_network_table(plan: Plan, dataset: str) -> Task:
     }
     sizes = {scale: Plan({**plan.config, "scale": scale}) for scale in ("laptop", "paper")}
     tables = []
-    for network, sized in sizes.items():
+    for size, sized in sizes.items():
         settings = sized.settings(dataset, "ae")
         changes = {name: getattr(settings, name) for name in ("width", "batch_size", "recipe")}
-        steps = chosen["steps"] if network == "paper" else settings.steps
+        steps = chosen["steps"] if size == "paper" else settings.steps
         changes |= {"agents": chosen["agents"], "steps": 2 if plan.smoke else steps}
-        channels = ["ae", "vq1", "vq32"]
-        tables += labelled(pair_tables(plan, dataset, channels, **changes), network=network)
+        channels = _with_chosen(plan, "ae", "vq1", "vq32")
+        pairs = pair_tables(plan, dataset, channels, network="paper", **changes)
+        tables += labelled(pairs, size=size)
     return plan.collect(f"paper_network_{dataset}", tables)
 
 
@@ -143,6 +180,8 @@ _CONTROLS = (
     "Crosses mark the same strangers sent a wrong sample's message, open circles the speaker's own "
     "listener, and the dashed line the blind guess, which needs no message."
 )
+
+_NEEDS_CODES = "It needs a codebook, so it is about vqN whatever `channels` lists."
 
 FIGURES = [
     Figure(
@@ -152,17 +191,18 @@ FIGURES = [
         "Fig. 2. The codebooks of agents that each learned alone on all the data",
         "One token, first seed. (a) Every code, on the first two principal axes of all codebooks "
         "together. (b) The mean cosine between an agent's codes and their closest matches in "
-        "another's codebook. On the diagonal, the closest other code of the same agent.",
+        "another's codebook. On the diagonal, the closest other code of the same agent. "
+        + _NEEDS_CODES,
     ),
     Figure(
         "fig4",
         partial(picture_table, "fig4", LOW_OVERLAP),
         "isolect.figures.paper.reconstructions:draw",
         "Fig. 4. One message, two listeners",
-        "The first agent describes validation samples. Its own listener and the second agent's "
-        "receive the very same messages. The agents share a tenth of their training data. The "
-        "samples are the first of each class, under the first seed; each row gives its loss. "
-        "Pairs vary widely: Fig. 5 has the mean over all of them.",
+        "A speaker describes validation samples. Its own listener and a stranger receive the very "
+        "same messages. The agents share about a tenth of their training data. Pairs vary widely, "
+        "so each channel shows its median pair on these samples, under the first seed. Each row "
+        "gives its loss; Fig. 5 has the mean over all pairs.",
     ),
     Figure(
         "fig5",
@@ -172,15 +212,14 @@ FIGURES = [
         "The mean over ordered pairs of different agents. Given several overlaps, (a) is the "
         f"paper's magnified view and the rest start from zero. {_CONTROLS} “Understood” is how "
         "far the right message takes a stranger from the wrong message's loss to the own "
-        "listener's. Each overlap has new initial weights, which all channels share, so their "
-        "lines move together.",
+        "listener's. Points stand at the overlap that the partition reached.",
     ),
     Figure(
         "fig6",
         token_table,
         "isolect.figures.paper.sweeps:draw_tokens",
         "Fig. 6. Loss against the number of tokens",
-        "At overlap 0.1. (a) Boxes span the quartiles of the speakers' losses with strangers, and "
+        "At overlap 0.1. (a) Boxes span the quartiles of the losses of all pairs of strangers, and "
         f"lines join each seed's means. (b) The same from zero. {_CONTROLS} (c) The own listener, "
         "magnified.",
     ),
@@ -205,7 +244,7 @@ FIGURES = [
         codebook_size_table,
         "isolect.figures.paper.sweeps:draw_codebook_sizes",
         "Fig. 9. Loss against the size of the codebook",
-        "One token, at overlap 0.1. The panels are those of Fig. 6.",
+        f"One token, at overlap 0.1. The panels are those of Fig. 6. {_NEEDS_CODES}",
     ),
     Figure(
         "fig10",
@@ -216,7 +255,7 @@ FIGURES = [
         "reference is that of the code that the paper credits, and robust restarts dead codes. "
         "Left, each code's share of a step's look-ups, most used first. Right, the variance of "
         "those shares. N tokens make N times as many look-ups, which alone evens the shares out, "
-        "so the control counts equally many for every N.",
+        f"so the control counts equally many for every N. {_NEEDS_CODES}",
     ),
     Figure(
         "fig11",
@@ -224,7 +263,7 @@ FIGURES = [
         "isolect.figures.paper.codebooks:draw_codes_used",
         "Fig. 11. The share of the codebook used in one training step",
         "The models of Fig. 10. Left, all of a step's look-ups. Right, the control with equally "
-        "many look-ups for every number of tokens.",
+        f"many look-ups for every number of tokens. {_NEEDS_CODES}",
     ),
     Figure(
         "fig12",
@@ -233,17 +272,19 @@ FIGURES = [
         "Fig. 12. Quantisation loss during training",
         "The models of Fig. 10: the mean squared distance, per latent value, from a segment to "
         "its code. (c) Where it settles, averaged over tokens as in Eq. 3, which the verdict "
-        "follows. (d) The same summed over tokens, as an implementation might report it.",
+        "follows. (d) The same summed over tokens, as an implementation might report it. "
+        + _NEEDS_CODES,
     ),
     Figure(
         "fig13",
         distance_table,
         "isolect.figures.paper.codebooks:draw_distances",
         "Fig. 13. The distance between agents' codebooks during training",
-        "At overlap 0.1, under each codebook recipe. Left, the paper's Eq. 5, which compares code "
-        "i with code i and shrinks whenever the codes do. Middle, the size of the codes. Right, a "
-        "distance that ignores order and scale: from each code to the nearest in the other "
-        "codebook, once both have a root-mean-square length of 1.",
+        "At overlap 0.1, under each codebook recipe. From the left: the paper's Eq. 5, which "
+        "compares code i with code i and shrinks whenever the codes do; its change once the "
+        "codebook's start has worn off, which the verdict follows; the size of the codes; and a "
+        "distance that ignores order and scale. The reference recipe first blows unused codes up "
+        f"by 100,000, and their return is no convergence. {_NEEDS_CODES}",
     ),
     Figure(
         "fig14",
@@ -261,7 +302,8 @@ FIGURES = [
         "Fig. 16. A message that is half continuous and half discrete",
         "Agents train with a vae half and a quantised half (Eq. 7), and are then validated with "
         "either half zeroed, or with both. The panels are those of Fig. 5; the overlaps are evenly "
-        "spaced to keep the highest apart.",
+        f"spaced to keep the highest apart. Unless config.yaml gives one, beta is {HYBRID_BETA}: "
+        "with a heavier KL term the vae half falls silent, and there is nothing to compare.",
     ),
     Figure(
         "figA1",
@@ -277,7 +319,18 @@ FIGURES = [
         "isolect.figures.paper.overlap:draw_halves",
         "Fig. A2. Masked and hybrid channels",
         "The designs of the paper's Fig. 15, at overlap 0.1. A masked channel trains with half of "
-        "its latent vector zeroed. A hybrid trains with both halves, and is validated three ways.",
+        "its latent vector zeroed. A hybrid trains with both halves, and is validated three ways. "
+        "The hybrid with vae is that of Fig. 16, with its beta.",
+    ),
+    Figure(
+        "training",
+        training_table,
+        "isolect.figures.paper.curves:draw_training",
+        "Losses during training",
+        f"The first {_WATCHED_AGENTS} agents at overlap 0.1, each with its own listener. The "
+        "training loss is on an agent's own data, averaged since the record before. The validation "
+        "loss is on held-out samples of all classes, and never feeds training. If it is still "
+        "falling at the end, more steps would help.",
     ),
     Figure(
         "paper_network",
@@ -286,7 +339,8 @@ FIGURES = [
         "Does the small network mislead?",
         "The same agents and data at overlap 0.1, trained at the laptop's size and with the "
         "paper's width, batch and codebook recipe. The setting paper_network in config.yaml "
-        "gives the number of agents and the larger network's steps.",
+        "gives the number of agents and the larger network's steps. Both are the paper's "
+        "architecture, whatever `network` is set to.",
         default=False,
     ),
 ]

@@ -1,5 +1,6 @@
 """Marks shared by every figure that sets a stranger's loss beside its controls."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,12 +8,12 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import LogLocator, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from isolect.evaluation.losses import understood
-from isolect.figures.style import INK, MUTED, Lines
+from isolect.evaluation.losses import LOSSES, understood
+from isolect.figures.style import INK, MUTED, Lines, legend, tick_names
 
 LOSS_LABEL = "Loss (MSE)"
 OVERLAP_LABEL = "Overlap p of the training data"
@@ -42,12 +43,11 @@ def plot_spread(ax: Axes, rows: pd.DataFrame, x: str, y: str, **line: Any) -> No
         rows,
         x=x,
         y=y,
-        errorbar="sd",
         err_style="bars" if lone_point else "band",
         err_kws={"linewidth": 0.8} if lone_point else {"alpha": 0.16, "linewidth": 0},
         legend=False,
         ax=ax,
-        **line,
+        **{"errorbar": "sd", **line},
     )
     ax.set(xlabel="", ylabel="")
 
@@ -78,27 +78,50 @@ def plot_conditions(ax: Axes, losses: pd.DataFrame, by: str, lines: Lines) -> No
         ax.errorbar(place, stranger.mean(), stranger.std(), linewidth=0.9, markersize=5, **line)
         ax.plot(place, rows["shuffled"].mean(), transform=beside, **_SHUFFLED)
         ax.plot(place, rows["own"].mean(), **_own_style(rows, line))
-    ax.set_xticks(range(len(lines)), map(str, lines))
-    ax.set_xlim(-0.6, len(lines) - 0.4)
+    tick_names(ax, lines)
+
+
+def _by_condition(losses: pd.DataFrame) -> Any:
+    """Rows from `replicates`, grouped as they are drawn."""
+    conditions = losses.columns.difference([*LOSSES, "seed", "speaker", "listener"])
+    return losses.groupby(list(conditions))[LOSSES]
+
+
+def compress_outliers(ax: Axes, losses: pd.DataFrame) -> None:
+    """If some losses dwarf the rest, turn the axis logarithmic above the ordinary ones."""
+    means, (bottom, top) = _by_condition(losses).mean(), ax.get_ylim()
+    knee = float(f"{2 * max(means['stranger'].min(), means['blind'].mean()):.1g}")
+    if not 0 < 4 * knee < top:
+        return
+    ax.set_yscale("symlog", linthresh=knee, linscale=1.2 * math.log10(top / knee))
+    below = [tick for tick in MaxNLocator(4, steps=[1, 2, 5]).tick_values(0, knee) if tick < knee]
+    above = LogLocator(subs=[1] if top > 30 * knee else [1, 3]).tick_values(knee, top)
+    ticks = [*below, knee, *(tick for tick in above if 2 * knee < tick < top)]
+    ax.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.set_ylim(max(bottom, 0), top * (top / knee) ** 0.25)
+    ax.axhline(knee, color=MUTED, linewidth=0.4)
+    look: dict[str, Any] = {"ha": "right", "va": "bottom", "size": 5.8, "color": MUTED}
+    ax.text(1, knee, "log scale ↑", transform=ax.get_yaxis_transform(), **look)
 
 
 def mark_blind(ax: Axes, losses: pd.DataFrame) -> None:
     """Run the loss axis from zero, and shade what is worse than using no message at all."""
-    blind = losses["blind"].mean()
-    top = 1.16 * losses[["stranger", "shuffled", "own", "blind"]].max(axis=None)
-    ax.axhspan(blind, top, color="#f3f3f3", zorder=0, linewidth=0)
-    ax.axhline(blind, **BLIND)
-    ax.set_ylim(0, top)
+    blind, groups = losses["blind"].mean(), _by_condition(losses)
+    ax.set_ylim(0, 1.16 * (groups.mean() + groups.std().fillna(0)).max(axis=None))
     ax.locator_params(axis="y", steps=[1, 2, 5, 10])
+    ax.axhline(blind, **BLIND)
+    compress_outliers(ax, losses)
+    ax.axhspan(blind, ax.get_ylim()[1], color="#f3f3f3", zorder=0, linewidth=0)
     look: dict[str, Any] = {"ha": "center", "va": "top", "size": 6.3, "style": "italic"}
     ax.text(0.5, 0.98, "worse than no message", transform=ax.transAxes, color=MUTED, **look)
 
 
 def name_references(ax: Axes, losses: pd.DataFrame) -> None:
     """Label the blind guess and the own listener in place, if the gap between them has room."""
-    own, blind = losses["own"].max(), losses["blind"].mean()
-    strangers_clear = losses[["stranger", "shuffled"]].min(axis=None) > blind
-    if strangers_clear and blind - own > 0.15 * ax.get_ylim()[1]:
+    means = _by_condition(losses).mean()
+    own, blind = means["own"].max(), means["blind"].mean()
+    strangers_clear = means[["stranger", "shuffled"]].min(axis=None) > blind
+    if strangers_clear and blind - own > 0.17 * ax.get_ylim()[1]:
         look: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "size": 6.3}
         place = ax.get_yaxis_transform()
         ax.annotate("blind guess", (0.5, blind), (0, -2.5), place, va="top", color=MUTED, **look)
@@ -123,7 +146,5 @@ def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> 
         "stranger, wrong message": _SHUFFLED,
         "own listener": {"color": MUTED, **OWN},
     }
-    lines: dict[str, Any] = {"linestyle": ""} if markers_only else {}
-    handles = [Line2D([], [], label=name, **style | lines) for name, style in entries.items()]
-    handles.append(Line2D([], [], label="blind guess", **BLIND))
-    figure.legend(handles=handles, loc="outside lower center", ncols=4, columnspacing=1.4)
+    plain: dict[str, Any] = {"linestyle": ""} if markers_only else {}
+    legend(figure, {**{name: look | plain for name, look in entries.items()}, "blind guess": BLIND})

@@ -15,7 +15,7 @@ from isolect.tables import read_table
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _FOOTER_POINTS = 5.8
-_FOOTER_CHARACTERS_PER_INCH = 21
+_FOOTER_CHARACTERS_PER_INCH = 23
 
 
 def render(output: Path, table: Path, draw: str, footer: bool = True) -> None:

@@ -2,9 +2,10 @@
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from itertools import cycle, product
+from itertools import product
 from string import ascii_lowercase
 from typing import Any
 
@@ -106,17 +107,18 @@ def in_order(channels: Iterable[str]) -> list[str]:
 
 def channel_lines(channels: Iterable[str]) -> dict[str, dict[str, Any]]:
     """For each distinct name, in order, the keywords that give its line a look of its own."""
-    lines, free, markers = {}, list[str](), cycle(_SPARE_MARKERS)
+    lines, uses = {}, Counter[str]()
     for name in in_order(channels):
         if name in _CHANNELS:
             colour, marker = _CHANNELS[name]
         else:
-            # By the name, so that a channel tends to keep its colour from figure to figure.
-            free = free or list(_SPARE_COLOURS)
-            wanted = zlib.crc32(name.encode()) % len(_SPARE_COLOURS)
-            turn = _SPARE_COLOURS[wanted:] + _SPARE_COLOURS[:wanted]
-            colour, marker = next(c for c in turn if c in free), next(markers)
-            free.remove(colour)
+            # The least used colour, sought from a place that the name gives, so that a channel
+            # tends to keep its look from figure to figure.
+            start = zlib.crc32(name.encode()) % len(_SPARE_COLOURS)
+            colour = min(_SPARE_COLOURS[start:] + _SPARE_COLOURS[:start], key=uses.__getitem__)
+            turn = _SPARE_COLOURS.index(colour) + uses[colour]
+            marker = _SPARE_MARKERS[turn % len(_SPARE_MARKERS)]
+            uses[colour] += 1
         lines[name] = {"color": colour, "marker": marker, "markeredgewidth": 0}
     return lines
 
@@ -149,7 +151,7 @@ def letter(axes: Iterable[Axes]) -> None:
         ax.set_title(f"{mark}  {ax.get_title(mpl.rcParams['axes.titlelocation'])}")
 
 
-def legend(figure: Figure, lines: Lines, side: str = "lower") -> Legend:
+def legend(figure: Any, lines: Lines, side: str = "lower") -> Legend:
     """Name the lines above or below all panels, in as many rows as their names need."""
     handles = [Line2D([], [], **line) for line in lines.values()]
     labels = list(map(str, lines))

@@ -1,6 +1,7 @@
 """Codebooks: how they differ between agents (Figs. 2, 13), and how they are used (Figs. 10, 11)."""
 
 from itertools import cycle
+from typing import Any
 
 import pandas as pd
 import seaborn as sns
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from isolect.channels.settings import RECIPES
+from isolect.claims.trends import since_transient
 from isolect.figures.paper.curves import (
     CONTROL,
     PLAIN,
@@ -20,6 +22,7 @@ from isolect.figures.paper.curves import (
 from isolect.figures.style import MUTED, letter, panels
 
 _COUNTINGS = {"all": "all look-ups", "equal": "equally many look-ups"}
+_EVEN: dict[str, Any] = {"color": MUTED, "linestyle": ":", "linewidth": 0.9}
 _MOST_LABELLED_AGENTS = 12
 # Paul Tol's muted scheme and a grey: ten agents need more colours than the channels do.
 _AGENT_COLOURS = (
@@ -67,21 +70,31 @@ def draw_embedding(table: pd.DataFrame) -> Figure:
 
 
 def draw_distances(distances: pd.DataFrame) -> Figure:
-    figure, axes = panels(2, 3, height=4.4, sharex=True)
+    figure, axes = panels(2, 4, height=4.2, sharex=True)
     measures = {
         "eq5_distance": "Eq. 5 distance",
+        "eq5_change": "Its change after\nthe transient",
         "code_length": "Length of the codes",
-        "shape_distance": "Order- and scale-free",
+        "shape_distance": "Order- and\nscale-free",
     }
+    measured = since_transient(distances)
     for row, recipe in zip(axes, RECIPES, strict=True):
-        rows = distances[distances["recipe"] == recipe]
         for ax, (measure, title) in zip(row, measures.items(), strict=True):
-            plot_by_channel(ax, rows, "step", measure)
+            rows = measured if measure == "eq5_change" else distances
+            plot_by_channel(ax, rows[rows["recipe"] == recipe], "step", measure)
             ax.set_title(title)
-            if measure == "shape_distance":
-                ax.set_ylim(0, 1.08 * distances[measure].max())
-            else:
-                ax.set_yscale("log")
+        distance, change, length, shape = row
+        setp([distance, length], yscale="log")
+        shape.set_ylim(0, 1.08 * distances["shape_distance"].max())
+        change.axhline(0, **_EVEN)
+        change.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        if unfinished := set(distances["channel"]) - set(
+            measured["channel"][measured["recipe"] == recipe]
+        ):
+            text = f"{', '.join(sorted(unfinished))}: the transient\noutlasts training"
+            change.text(
+                0.04, 0.98, text, transform=change.transAxes, va="top", size=6.3, color=MUTED
+            )
         row[0].set_ylabel(f"{recipe.capitalize()} recipe", weight="bold")
     setp(axes[-1], xlabel=STEP_LABEL)
     return finish(figure, distances)
@@ -93,7 +106,7 @@ def draw_evenness(usage: pd.DataFrame) -> Figure:
     for (ranked, variance), recipe in zip(axes, RECIPES, strict=True):
         rows = usage[usage["recipe"] == recipe]
         plot_by_channel(ranked, rows[rows["counting"] == "all"], "rank", "share")
-        ranked.axhline(1 / codes, color=MUTED, linestyle=":", linewidth=0.9, label="even use")
+        ranked.axhline(1 / codes, **_EVEN)
         ranked.set(title=f"{recipe.capitalize()} recipe: shares", ylabel="Share of look-ups")
         ranked.set(xlabel="Codes, most used first", ylim=(0.01 / codes, 1))
         for (counting, label), look in zip(_COUNTINGS.items(), (PLAIN, CONTROL), strict=True):
@@ -101,7 +114,7 @@ def draw_evenness(usage: pd.DataFrame) -> Figure:
             plot_by_tokens(variance, counted, "share_variance", label=label, **look)
         variance.set(title=f"{recipe.capitalize()} recipe: unevenness", ylabel="Variance of shares")
     axes[0, 1].legend()
-    return finish(figure, usage)
+    return finish(figure, usage, {"even use": _EVEN})
 
 
 def draw_codes_used(curves: pd.DataFrame) -> Figure:

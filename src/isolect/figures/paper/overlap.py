@@ -1,13 +1,14 @@
 """Channels side by side, against the overlap of the data or at one: Figs. 5, 16, A1 and A2."""
 
 import math
+import textwrap
 from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from isolect.claims.labels import distinct
+from isolect.claims.labels import as_reached, distinct, network_size
 from isolect.evaluation.losses import mean_losses, replicates, whole_messages
 from isolect.figures import controls
 from isolect.figures.style import (
@@ -17,18 +18,20 @@ from isolect.figures.style import (
     channel_line,
     channel_lines,
     in_order,
+    legend,
     letter,
     panels,
+    tick_names,
 )
 
-_PANELS_PER_ROW = 3
+_FEW_LINES = 4  # more get a wide panel, and their bands only in their own panels
 
 
 def draw(pairs: pd.DataFrame) -> Figure:
     pairs, lines = whole_messages(pairs), channel_lines(pairs["channel"])
     if pairs["overlap"].nunique() > 1:
         return draw_series(pairs, "channel", lines)
-    title = f"Overlap p = {pairs['overlap'].iloc[0]:g}"
+    title = f"Overlap p = {as_reached(pairs)['overlap'].iloc[0]:g}"
     return draw_groups(pairs.assign(group=title, condition=pairs["channel"]), {title: lines})
 
 
@@ -45,8 +48,7 @@ def draw_hybrid(pairs: pd.DataFrame) -> Figure:
     names = {"continuous": "vae half", "discrete": "discrete half", "both": "both halves"}
     lines = {
         "vae half": channel_line("vae"),
-        # Bolder, since the next line lies on top of it if the vae half has collapsed.
-        "discrete half": {**channel_line("vq32"), "linewidth": 3, "markersize": 6},
+        "discrete half": channel_line("vq32"),
         "both halves": {**channel_line("ae"), "color": GREEN},
     }
     return draw_series(pairs.assign(part=pairs["part"].map(names)), "part", lines, evenly=True)
@@ -76,13 +78,13 @@ def draw_halves(pairs: pd.DataFrame) -> Figure:
 
 def draw_networks(pairs: pd.DataFrame) -> Figure:
     titles = {
-        network: f"The {network}'s network\n"
+        size: f"The {size}'s network\n"
         + "width {}, batch {}, {} steps, {} recipe".format(
             *(distinct(rows, name) for name in ("width", "batch_size", "steps", "recipe"))
         )
-        for network, rows in pairs.groupby("network")
+        for size, rows in pairs.groupby(network_size(pairs))
     }
-    rows = pairs.assign(group=pairs["network"].map(titles), condition=pairs["channel"])
+    rows = pairs.assign(group=network_size(pairs).map(titles), condition=pairs["channel"])
     return draw_groups(rows, dict.fromkeys(titles.values(), channel_lines(pairs["channel"])))
 
 
@@ -99,9 +101,10 @@ def draw_groups(pairs: pd.DataFrame, groups: Mapping[str, Lines]) -> Figure:
             own_rows = rows[rows["condition"] == condition]
             mean = own_rows["stranger"].mean()
             look = {"textcoords": "offset points", "ha": "right", "va": "center", "size": 6}
-            ax.annotate(f"{mean:#.3g}", (place, mean), (-4, 0), **look)
+            turn = 90 if sum(map(len, groups.values())) > 9 else 0
+            ax.annotate(f"{mean:#.3g}", (place, mean), (-4, 0), rotation=turn, **look)
             labels.append(f"{condition}\n{controls.understood_share(own_rows)}")
-        ax.set_xticks(range(len(lines)), labels)
+        tick_names(ax, labels)
         ax.set(title=title, xlabel="Message, and share understood", xlim=(-0.75, len(lines) - 0.5))
     axes[0].set_ylabel(controls.LOSS_LABEL)
     if len(axes) > 1:
@@ -111,26 +114,31 @@ def draw_groups(pairs: pd.DataFrame, groups: Mapping[str, Lines]) -> Figure:
 
 
 def draw_series(pairs: pd.DataFrame, by: str, lines: Lines, evenly: bool = False) -> Figure:
-    """Left, the paper's view. Right, each value of `by` from zero, beside its controls."""
-    losses, spread = replicates(pairs, [by, "overlap"])
+    """First the paper's view; then each value of `by` from zero, beside its controls."""
+    losses, spread = replicates(as_reached(pairs), [by, "overlap"])
     overlaps = sorted(losses["overlap"].unique())
     losses["x"] = losses["overlap"].map(overlaps.index) if evenly else losses["overlap"]
-    columns = 2 if len(lines) == 4 else min(len(lines), _PANELS_PER_ROW)
+    few = len(lines) <= _FEW_LINES
+    columns = {4: 2, 5: 3, 6: 3, 9: 3}.get(len(lines), min(len(lines), 4))
     rows = math.ceil(len(lines) / columns)
 
-    figure = canvas(1.1 + 1.9 * rows)
-    grid = figure.add_gridspec(rows, 1 + columns, width_ratios=[1.6] + [3 / columns] * columns)
-    axes = [figure.add_subplot(grid[:, 0], title="Strangers' loss,\nmagnified")]
+    figure = canvas((1.2 if few else 3.4) + 1.9 * rows)
+    if few:
+        grid = figure.add_gridspec(rows, 1 + columns, width_ratios=[1.6] + [3 / columns] * columns)
+        first, cells = grid[:, 0], [grid[r, 1 + c] for r in range(rows) for c in range(columns)]
+    else:
+        grid = figure.add_gridspec(1 + rows, columns, height_ratios=[1.6] + [1] * rows)
+        first, cells = grid[0, :], [grid[1 + r, c] for r in range(rows) for c in range(columns)]
+    axes = [figure.add_subplot(first, title="Strangers' loss, magnified")]
     plot_magnified(axes[0], losses, "x", by, lines)
     for index, (name, line) in enumerate(lines.items()):
-        series = losses[losses[by] == name]
-        row, column = divmod(index, columns)
-        ax = figure.add_subplot(grid[row, 1 + column])
+        series, ax = losses[losses[by] == name], figure.add_subplot(cells[index])
         controls.plot_controls(ax, series, "x", **line)
         controls.mark_blind(ax, losses)
         controls.name_references(ax, series)
-        ax.set(title=f"{name}\n{controls.understood_text(series)}", xlabel="Overlap p")
-        ax.tick_params(labelleft=column == 0)
+        title = f"{textwrap.fill(name, 18)}\n{controls.understood_text(series)}"
+        ax.set(title=title, xlabel="Overlap p")
+        ax.tick_params(labelleft=index % columns == 0)
         axes.append(ax)
 
     for ax in axes:
@@ -146,17 +154,13 @@ def draw_series(pairs: pd.DataFrame, by: str, lines: Lines, evenly: bool = False
 
 
 def plot_magnified(ax: Axes, losses: pd.DataFrame, x: str, by: str, lines: Lines) -> None:
+    bands = {} if len(lines) <= _FEW_LINES else {"errorbar": None}
     for name, line in lines.items():
-        controls.plot_spread(ax, losses[losses[by] == name], x, "stranger", label=name, **line)
+        controls.plot_spread(ax, losses[losses[by] == name], x, "stranger", **line, **bands)
     ax.set(xlabel=controls.OVERLAP_LABEL, ylabel=controls.LOSS_LABEL)
     ax.grid(axis="y")
-    low, high = ax.get_ylim()
-    short = max(map(len, lines)) <= 5
-    columns = 3 if short else 2
-    ax.set_ylim(low, high + 0.1 * math.ceil(len(lines) / columns) * (high - low))
-    look = {"columnspacing": 0.9, "handlelength": 1.3, "handletextpad": 0.4, "borderaxespad": 0}
-    over_grid = {"frameon": True, "edgecolor": "none", "framealpha": 1}
-    ax.legend(loc="upper center", ncols=columns, **look, **over_grid)
+    controls.compress_outliers(ax, losses)
+    legend(ax.figure, lines, "upper")
 
 
 def tick_overlaps(ax: Axes) -> None:

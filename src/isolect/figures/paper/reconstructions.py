@@ -2,30 +2,37 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from isolect.figures.style import INK, MUTED, WIDTH, channel_colour, in_order
+from isolect.figures.style import INK, MUTED, WIDTH, channel_lines
 
 _LABEL_INCHES = 1.15
 Row = tuple[str, float | None, np.ndarray, str]  # label, loss, samples (n, ...) and colour
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    channels = in_order(table["channel"])
+    channels = channel_lines(table["channel"])
+    first = next(iter(channels))
     views = dict(list(table.sort_values("sample").groupby(["channel", "view"])))
 
     def row(channel: str, view: str) -> Row:
         shown = views[channel, view]
         samples = np.reshape(shown["values"].tolist(), (-1, *shown["shape"].iloc[0]))
-        return f"{channel}\n{view}", shown["loss"].mean(), samples, channel_colour(channel)
+        return (
+            f"{textwrap.fill(channel, 16)}\n{view}",
+            shown["loss"].mean(),
+            samples,
+            channels[channel]["color"],
+        )
 
-    rows: list[Row] = [("original", None, row(channels[0], "original")[2], INK)]
+    rows: list[Row] = [("original", None, row(first, "original")[2], INK)]
     rows += [row(channel, view) for view in ("own listener", "stranger") for channel in channels]
-    return picture_grid(rows, views[channels[0], "original"]["class_name"])
+    return picture_grid(rows, views[first, "original"]["class_name"])
 
 
 def picture_grid(rows: Sequence[Row], titles: Iterable[str] = ()) -> Figure:
@@ -33,7 +40,7 @@ def picture_grid(rows: Sequence[Row], titles: Iterable[str] = ()) -> Figure:
     count, *shape = (originals := rows[0][2]).shape
     aspect = 0.7 if len(shape) == 1 else float(np.clip(shape[0] / shape[1], 0.6, 1.5))
     cell = min((WIDTH - _LABEL_INCHES) / count, 0.8)
-    names = [textwrap.fill(name, 11, max_lines=3, placeholder="…") for name in titles]
+    names = list(map(_wrapped, titles))
     header = max((0.21 + 0.11 * name.count("\n") for name in names), default=0.02)
     width, height = max(_LABEL_INCHES + cell * count, 4), header + cell * aspect * len(rows)
     figure = Figure(figsize=(width, height))  # a hundred equal cells need no layout engine
@@ -50,6 +57,11 @@ def picture_grid(rows: Sequence[Row], titles: Iterable[str] = ()) -> Figure:
     for ax, name in zip(grid[0], names, strict=False):
         ax.set_title(name, size=6.5, weight="normal", loc="center", pad=3)
     return figure
+
+
+def _wrapped(name: str) -> str:
+    wide = any(east_asian_width(character) in "WF" for character in name)
+    return textwrap.fill(name, 6 if wide else 11, max_lines=3, placeholder="…")
 
 
 def show_sample(ax: Axes, sample: np.ndarray, original: np.ndarray, colour: str) -> None:
