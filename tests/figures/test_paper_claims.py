@@ -58,6 +58,7 @@ def test_failed_agents_are_counted_and_named(make_pairs):
         make_pairs({"vae": [0.2]}, {"vae": [0.2]}, own=0.2),
     ]
     assert agent_flags(pd.concat(tables, ignore_index=True)) == [
+        "too many agents failed",
         "did not learn: 3 of 12 agents (vq1)",
         "collapsed: 6 of 12 agents (vq1, vae)",
     ]
@@ -102,7 +103,8 @@ def test_a_hybrid_whose_one_half_says_nothing_has_collapsed(make_pairs):
     losses = {"hybrid_vae_vq16": [0.2]}
     tables = [make_pairs(losses), make_pairs(losses, losses, own=0.2, part="continuous")]
     assert agent_flags(pd.concat(tables, ignore_index=True)) == [
-        "collapsed: 3 of 3 agents (hybrid_vae_vq16)"
+        "too many agents failed",
+        "collapsed: 3 of 3 agents (hybrid_vae_vq16)",
     ]
 
 
@@ -136,10 +138,97 @@ def test_quantisation_loss_is_judged_late(make_records):
 @pytest.mark.parametrize(("shape", "flags"), [(0.99, "control disagrees"), (0.5, "")])
 def test_codebooks_that_only_shrink_are_flagged(make_records, shape, flags):
     distances = make_records(
-        channel="vq1", step=[9, 1], eq5_distance=[1, 4], shape_distance=[shape, 1]
+        channel="vq1", step=[9, 5, 1], eq5_distance=[1, 4, 0.1], shape_distance=[shape, 1, 1]
     )
     row = as_row(*training.distance_claims(distances))
     assert outcome(row) == (-0.75, "reproduced", flags)
+
+
+def test_the_reference_recipes_transient_is_no_convergence(make_records):
+    columns = {"step": [1, 15, 45, 300], "eq5_distance": [1e5, 400, 10, 15], "shape_distance": 1}
+    tables = [make_records(channel=c, recipe="reference", **columns) for c in ("vq1", "vq32")]
+    rows = by_name(training.distance_claims(pd.concat(tables, ignore_index=True)))
+    assert outcome(rows["codebooks_converge_vq32_reference"]) == (0.5, "not reproduced", "")
+    unfinished = rows["codebooks_converge_vq1_reference"]
+    assert (unfinished["verdict"], unfinished["direction"]) == ("inconclusive", "not measurable")
+
+
+@pytest.mark.parametrize(
+    ("unlearned", "collapsed", "verdict"),
+    [(3, 0, "reproduced"), (0, 3, "reproduced"), (4, 0, "inconclusive"), (2, 2, "inconclusive")],
+)
+def test_a_verdict_stands_with_up_to_a_quarter_of_failed_agents(
+    make_pairs, unlearned, collapsed, verdict
+):
+    pairs = make_pairs({"ae": [0.2] * 3, "vq32": [0.1] * 3}, codes_used=400)
+    pairs = pairs[(pairs["speaker"] < 2) & (pairs["listener"] < 2)].copy()  # 12 agents
+    own = pairs.index[pairs["speaker"] == pairs["listener"]]
+    pairs.loc[own[:unlearned], "loss"] = 0.4
+    pairs.loc[own[::-1][:collapsed], "codes_used"] = 1
+    # Agents outside the comparison do not count.
+    pairs = pd.concat([pairs, make_pairs({"mine": [0.2] * 3}, own=0.5)], ignore_index=True)
+    row = by_name(strangers.channel_claims(pairs))["vq32_beats_ae"]
+    assert (row["measured"], row["verdict"]) == (0.5, verdict)
+
+
+def test_a_collapse_voids_every_claim_about_training_but_those_about_the_use_of_codes(make_records):
+    table = make_records(
+        channel=["ae", "vq8", "vq8", "vq8", "vq16", "vq16", "vq16"],
+        step=[100, 50, 100, 100, 50, 100, 100],
+        counting=["all", "all", "all", "equal", "all", "all", "equal"],
+        other=[0, 0, 1, 1, 0, 1, 1],
+        **dict.fromkeys(
+            ["share_variance", "quantisation_loss", "test_loss"], (1, 4, 4, 4, 2, 2, 2)
+        ),
+        **dict.fromkeys(["eq5_distance", "shape_distance", "cosine"], (1, 2, 1, 1, 2, 1, 1)),
+        used_all=0.1,
+        used_equal=0.1,
+        codes_used=1,
+    )
+    about_use = training.evenness_claims, training.full_use_claims, training.quantisation_claims
+    verdicts = [as_row(*judge(table))["verdict"] for judge in about_use]
+    assert verdicts == ["reproduced", "not reproduced", "not reproduced"]
+    for judge in (training.difference_claims, training.distance_claims, training.speed_claims):
+        healthy = table[table["channel"] != "ae"] if judge is training.distance_claims else table
+        assert {as_row(c)["verdict"] for c in judge(healthy)} == {"inconclusive"}
+        assert {as_row(c)["verdict"] for c in judge(healthy.assign(codes_used=99))} == {
+            "reproduced"
+        }
+
+
+def test_masked_channels_and_the_hybrid_with_ae_are_ranked(make_pairs):
+    masked = {"masked_ae": [0.4] * 3, "masked_vq16": [0.1] * 3, "masked_vae": [0.2] * 3}
+    halves = {"both": 0.05, "discrete": 0.3, "continuous": 0.4}
+    tables = [make_pairs({"hybrid_ae_vq16": [x] * 3}, part=part) for part, x in halves.items()]
+    tables += [make_pairs(masked), make_pairs({"hybrid_vae_vq16": [0.01] * 3}, part="discrete")]
+    rows = by_name(strangers.masked_claims(pd.concat(tables, ignore_index=True)))
+    assert {name.removeprefix("low_overlap_"): outcome(row) for name, row in rows.items()} == {
+        "masked_vq16_beats_masked_ae": (0.75, "reproduced", ""),
+        "masked_vae_beats_masked_vq16": (-1.0, "not reproduced", ""),
+        "discrete_half_beats_ae_half": (0.25, "reproduced", ""),
+    }
+
+
+@pytest.mark.parametrize("column", ["size", "network"])  # the second is format 1's
+def test_the_papers_network_is_judged_alone(make_pairs, column):
+    tables = [
+        make_pairs({"ae": [0.2] * 3, "vq1": [0.2] * 3, "vq32": [x] * 3}, **{column: size})
+        for size, x in [("laptop", 0.3), ("paper", 0.15)]
+    ]
+    rows = by_name(strangers.paper_network_claims(pd.concat(tables, ignore_index=True)))
+    assert {name: outcome(row)[:2] for name, row in rows.items()} == {
+        "vq32_beats_ae_paper_network": (0.25, "reproduced"),
+        "vq32_margin_paper_network": (0.25, "reproduced"),
+        "vq1_matches_ae_paper_network": (0, "reproduced"),
+    }
+
+
+def test_fig8_judges_each_sweep_on_its_own_rows(make_pairs):
+    left = make_pairs({"ae": [0.1] * 3, "vq32": [0.2] * 3}, sweep="overlap")
+    right = make_pairs({"ae": [0.45] * 3, "vq16": [0.4] * 3, "vq32": [0.1] * 3}, sweep="tokens")
+    rows = by_name(strangers.channel_and_token_claims(pd.concat([left, right], ignore_index=True)))
+    assert outcome(rows["vq32_beats_ae"]) == (-1.0, "not reproduced", "")
+    assert outcome(rows["tokens_help"]) == (-0.75, "reproduced", "")
 
 
 def test_codebooks_differ_if_codes_resemble_their_fellows_more(make_records):
@@ -151,7 +240,9 @@ def test_codebooks_differ_if_codes_resemble_their_fellows_more(make_records):
 
 def test_ae_must_beat_the_fastest_discrete_channel(make_records):
     curves = make_records(
-        channel=["ae", "vq1", "vq4", "vq4"], step=[9, 9, 9, 1], test_loss=[0.15, 0.4, 0.1, 7]
+        channel=["ae", "vq1", "vq4", "vq4", "mine"],
+        step=[9, 9, 9, 1, 9],
+        test_loss=[0.15, 0.4, 0.1, 7, 0.01],
     )
     rows = by_name(training.speed_claims(curves))
     assert outcome(rows["tokens_learn_faster"]) == (-0.5, "reproduced", "")

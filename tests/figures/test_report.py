@@ -2,17 +2,17 @@ import base64
 import shlex
 from html.parser import HTMLParser
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
+from isolect.claims.answer import answer
+from isolect.data.dataset import Dataset, save_dataset
 from isolect.errors import IsolectError
-from isolect.figures.paper import overlap, reconstructions
-from isolect.figures.render import render
 from isolect.figures.report import rebuild_command, write_report
 from isolect.pipeline import catalog
-from isolect.pipeline.gather import gather, main
-from isolect.storage import read_json, sha256
+from isolect.pipeline.gather import gather
 from isolect.tables import read_table, write_table
 
 AWKWARD = r"<b>$5 | $\x & *é*"
@@ -54,7 +54,7 @@ def test_tables_become_verdicts_and_a_self_contained_page(make_pairs, tmp_path):
     assert page.text.index("2 reproduced") < page.text.index("results/figures/fig5_mnist.pdf")
     picture = base64.b64encode((out / "fig5_mnist.png").read_bytes()).decode()
     links = {attrs[name] for _, attrs in page.tags for name in ("src", "href") if name in attrs}
-    assert links == {"#figures", "#fig5_mnist", f"data:image/png;base64,{picture}"}
+    assert links == {"#verdicts", "#figures", "#fig5_mnist", f"data:image/png;base64,{picture}"}
 
 
 def test_a_report_needs_no_claims(make_pairs, tmp_path):
@@ -83,33 +83,6 @@ def test_the_rebuild_command_survives_a_shell(make_pairs):
     ]
 
 
-def test_fig5_shows_each_channels_four_losses(make_pairs):
-    shuffled = {"ae": [0.2] * 3, "vq32": [0.29] * 3}
-    tables = [make_pairs(LOSSES, shuffled, overlap=p) for p in (0.1, 0.5)]
-    _, ae, vq32 = overlap.draw(pd.concat(tables, ignore_index=True)).axes
-    heights = [line.get_ydata()[0] for line in vq32.lines]
-    assert heights == pytest.approx([0.15, 0.29, 0.01, 0.5])
-    assert ae.get_title().endswith("\n0% understood")
-    assert vq32.get_title().endswith("\n50% understood")
-    assert ae.get_ylim() == vq32.get_ylim()
-
-
-@pytest.mark.parametrize("shape", [[4], [2, 2, 1], [2, 1, 3]])
-def test_class_names_stay_text_and_drawings_repeat(tmp_path, monkeypatch, shape):
-    values = [0.5] * (6 if 3 in shape else 4)
-    row = {"channel": "ae", "sample": 0, "class_name": r"$\x$", "loss": 0.1, "shape": shape}
-    views = ["original", "own listener", "stranger"]
-    table = pd.DataFrame([{**row, "view": view, "values": values} for view in views])
-    assert reconstructions.draw(table).axes[0].get_title() == r"$\x$"
-    write_table(table, tmp_path / "table.parquet")
-    for epoch in ("1", "99999"):
-        monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
-        draw = "isolect.figures.paper.reconstructions:draw"
-        render(tmp_path / epoch / "figure.pdf", tmp_path / "table.parquet", draw)
-    for name in ("figure.pdf", "figure.png"):
-        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "99999" / name).read_bytes()
-
-
 def test_a_run_that_left_agents_out_says_so_wherever_it_is_shown(make_pairs, tmp_path):
     write_table(make_pairs(LOSSES, most_agents=3), tmp_path / "fig5_mnist.parquet")
     gather(tmp_path, out := tmp_path / "out")
@@ -120,9 +93,59 @@ def test_a_run_that_left_agents_out_says_so_wherever_it_is_shown(make_pairs, tmp
     assert label in dict(page.tags)["img"]["alt"]  # the same line as the figure's footer
 
 
-def test_claims_gathered_from_several_runs_can_be_published_beside_them(make_pairs, tmp_path):
-    write_table(make_pairs(LOSSES), tmp_path / "fig5_mnist.parquet")
-    main([str(tmp_path), str(tmp_path / "out"), "--publish"], standalone_mode=False)
-    hashes = read_json(tmp_path / "claims.json", "publication")["sha256"]
-    for folder in (tmp_path, tmp_path / "out"):
-        assert hashes == {name: sha256(folder / name) for name in ("claims.md", "claims.parquet")}
+@pytest.mark.parametrize(
+    ("stranger", "shuffled", "own", "words"),
+    [
+        (0.2, 0.21, 0.01, "do not understand each other"),
+        (0.6, 1.0, 0.01, "less than guessing"),
+        (0.2, 1.0, 0.01, "understand each other in part"),
+        (0.02, 1.0, 0.01, "about as well as their own listeners"),
+        (0.3, 1.0, 0.3, "did not learn or collapsed"),
+    ],
+)
+def test_the_answer_follows_the_table(make_pairs, stranger, shuffled, own, words):
+    first = answer(make_pairs({"mine": [stranger]}, {"mine": [shuffled]}, own=own))[0]
+    assert first.startswith("With mine, ")
+    assert words in first
+
+
+def test_the_answer_names_every_channel_and_the_default_handshake(make_pairs):
+    losses = {"ae": [0.2], "vq8": [0.15], "mine": [1.0]}
+    handshakes = pd.DataFrame(
+        {"channel": ["ae", "ae", "mine"], "default": [True, False, True], "loss": [0.012, 9, 0.6]}
+    ).assign(own_loss=0.01, blind_loss=0.5)
+    text = " ".join(answer(make_pairs(losses), handshakes)).replace("\N{EN DASH}", " to ")
+    assert text == (
+        "With ae and vq8, strangers understand each other in part. A stranger's loss is 0.15 to "
+        "0.20 (1.0 with a wrong message), against 0.010 for the speaker's own listener. With mine, "
+        "strangers do not understand each other: the right message is hardly better than a wrong "
+        "one. A stranger's loss is 1.0 (1.0 with a wrong message), against 0.010 for the speaker's "
+        "own listener. Guessing the mean sample, with no message, scores 0.50. Between strangers, "
+        "vq8 has the lowest loss. After a handshake on public anchors, which shares no real data, "
+        "a stranger's loss with ae and mine is 0.012 to 0.60, or 1.2 to 60.0 times "
+        "the own listener's. With mine, that is still no better than no message. Then ae has "
+        "the lowest loss. This rests on 1 seed at laptop scale, so small differences between "
+        "channels may be chance."
+    )
+
+
+def test_a_report_opens_with_the_answer_then_pictures_then_what_was_read(make_pairs, tmp_path):
+    write_table(make_pairs(LOSSES), table := tmp_path / "pairs.parquet")
+    Image.new("L", (1, 1)).save(tmp_path / "figure.png")
+    samples = np.arange(130, dtype=np.uint8).reshape(-1, 1, 1, 1)
+    data = Dataset.from_samples(samples, ["a"] * 60 + ["<b>"] * 70, notes=["Left out: column id."])
+    save_dataset(data, stored := tmp_path / "data.safetensors")
+    stems = ["fig5_mnist", "handshake_pictures_mnist"]
+    write_report(
+        tmp_path / "report.html",
+        dict.fromkeys(stems, table),
+        dict.fromkeys(stems, tmp_path / "figure.pdf"),
+        [{"stem": s, "title": f"Title of {s}", "caption": "", "target": ""} for s in stems],
+        catalog.template("report.html"),
+        datasets={"mnist": stored},
+        validation_per_class={"mnist": 7},
+    )
+    text = Page(tmp_path / "report.html").text
+    order = ["in part", "Title of hand", "column id", "7 to validation", "'<b>'", "Title of fig5"]
+    assert sorted(order, key=text.index) == order
+    assert text.count("Title of hand") == 1

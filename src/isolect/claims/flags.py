@@ -7,9 +7,16 @@ from isolect.evaluation.losses import whole_messages
 UNLEARNED_SHARE = 0.5  # of the blind guess's loss
 COLLAPSED_SHARE = 0.02  # of the codebook
 DEAF_MARGIN = 1.05  # a wrong message raises a working listener's loss by far more
+MOST_FAILED = 0.25  # of the agents compared, for a verdict to stand
 ECHO_SHARE = 0.5  # of an effect, for a control to count as showing it
 
+TOO_MANY_FAILED = "too many agents failed"
+
 LEGEND = {
+    TOO_MANY_FAILED: (
+        f"over {MOST_FAILED:.0%} of the agents compared did not learn or collapsed, which makes "
+        "the verdict inconclusive"
+    ),
     "did not learn": f"an agent's own loss is at least {UNLEARNED_SHARE:.0%} of the blind guess's",
     "collapsed": (
         f"an agent uses one code or under {COLLAPSED_SHARE:.0%} of its codebook, or a wrong "
@@ -30,8 +37,11 @@ LEGEND = {
 _AGENT = ["channel", "overlap", "codebook_size", "seed", "speaker", "agent"]
 
 
-def agent_flags(table: pd.DataFrame) -> list[str]:
-    """Count the agents that collapsed or did not learn, in a table of pairs or of traces."""
+def agent_faults(table: pd.DataFrame) -> pd.DataFrame:
+    """Whether each agent in a table of pairs or of traces did not learn, and whether it collapsed.
+
+    The rows are indexed by the agents' channels.
+    """
     names = [column for column in _AGENT if column in table]
     if "speaker" in table:
         table = table[table["speaker"] == table["listener"]]
@@ -50,11 +60,19 @@ def agent_flags(table: pd.DataFrame) -> list[str]:
         "did not learn": own >= UNLEARNED_SHARE * agents["blind_loss"],
         "collapsed": collapsed,
     }
-    return [
-        f"{fault}: {hit.sum()} of {len(hit)} agents ({', '.join(agents['channel'][hit].unique())})"
+    return pd.DataFrame(faults).set_axis(agents["channel"])
+
+
+def agent_flags(table: pd.DataFrame, decisive: bool = True) -> list[str]:
+    """Count the agents that failed. Unless `decisive` is false, too many void the verdict."""
+    faults = agent_faults(table)
+    flags = [
+        f"{fault}: {hit.sum()} of {len(hit)} agents ({', '.join(hit.index[hit].unique())})"
         for fault, hit in faults.items()
         if hit.any()
     ]
+    too_many = decisive and faults.any(axis="columns").mean() > MOST_FAILED
+    return [TOO_MANY_FAILED, *flags] if too_many else flags
 
 
 def is_echoed(effect: float, in_control: float) -> bool:

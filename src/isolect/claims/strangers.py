@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from isolect.claims.flags import agent_flags, is_echoed
+from isolect.claims.labels import network_size
 from isolect.claims.trends import change_per_doubling, with_tokens
 from isolect.claims.verdicts import Claim
 from isolect.evaluation.losses import mean_losses, whole_messages
@@ -144,6 +145,6 @@ def hybrid_claims(pairs: pd.DataFrame) -> Iterator[Claim]:
 
 def paper_network_claims(pairs: pd.DataFrame) -> Iterator[Claim]:
     """Fig. 5's claims again, at one overlap, on the paper's own network."""
-    for claim in channel_claims(pairs[pairs["network"] == "paper"]):
+    for claim in channel_claims(pairs[network_size(pairs) == "paper"]):
         statement = f"With the paper's network at overlap {LOW_OVERLAP}, {claim.statement}"
         yield replace(claim, name=f"{claim.name}_paper_network", statement=statement)

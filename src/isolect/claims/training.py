@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from isolect.claims.flags import agent_flags, is_echoed
-from isolect.claims.trends import change_per_doubling, once_started, with_tokens
+from isolect.claims.trends import change_per_doubling, once_started, since_transient, with_tokens
 from isolect.claims.verdicts import Claim, direction
 from isolect.evaluation.traces import settled
 
@@ -17,10 +17,17 @@ FULL_USE = 0.9
 
 
 def _claim(
-    rows: pd.DataFrame, per_seed: pd.Series, control: pd.Series | None = None, **text: Any
+    rows: pd.DataFrame,
+    per_seed: pd.Series,
+    control: pd.Series | None = None,
+    about_use: bool = False,
+    **text: Any,
 ) -> Claim:
-    """A claim with one limit, flagged if `control` clears that limit by much less, or not."""
-    claim = Claim(per_seed=per_seed, evidence=rows, flags=agent_flags(rows), **text)
+    """A claim with one limit, flagged if `control` clears that limit by much less, or not.
+
+    If it is `about_use` of the codes, a collapse is a result, and does not void the verdict.
+    """
+    claim = Claim(per_seed=per_seed, evidence=rows, flags=agent_flags(rows, not about_use), **text)
     if control is None or direction(claim) != "as claimed":
         return claim
     limit = text.get("above", claim.below)
@@ -55,6 +62,7 @@ def evenness_claims(usage: pd.DataFrame) -> Iterator[Claim]:
             rows,
             change["all"],
             change["equal"],
+            about_use=True,
             name=f"tokens_even_out_use_{recipe}",
             statement=f"More tokens use the codebook more evenly ({recipe} recipe)",
             measure="change in the variance of the codes' shares per doubling of tokens",
@@ -73,6 +81,7 @@ def full_use_claims(curves: pd.DataFrame) -> Iterator[Claim]:
             rows,
             least["used_all"],
             least["used_equal"],
+            about_use=True,
             name=f"full_use_from_8_tokens_{recipe}",
             statement=f"From {MANY_TOKENS} tokens on, the codebook is used fully ({recipe} recipe)",
             measure="share of codes used in a step, in the model that uses fewest",
@@ -87,6 +96,7 @@ def quantisation_claims(curves: pd.DataFrame) -> Iterator[Claim]:
         yield _claim(
             rows,
             change_per_doubling(rows, "tokens", "quantisation_loss"),
+            about_use=True,
             name=f"tokens_raise_quantisation_loss_{recipe}",
             statement=f"The quantisation loss settles higher with more tokens ({recipe} recipe)",
             measure="change per doubling of tokens",
@@ -96,17 +106,18 @@ def quantisation_claims(curves: pd.DataFrame) -> Iterator[Claim]:
 
 
 def distance_claims(distances: pd.DataFrame) -> Iterator[Claim]:
-    """Fig. 13."""
+    """Fig. 13. A run that ends before its codebooks' transient does has nothing to measure."""
     for (recipe, channel), rows in distances.groupby(["recipe", "channel"]):
-        by_seed = rows.sort_values("step").groupby("seed")[["eq5_distance", "shape_distance"]]
-        change = by_seed.last() / by_seed.first() - 1
+        later = since_transient(rows)
+        later = later[later["step"] > later["step"].min()]
+        change = later.groupby("seed").last().reindex(rows["seed"].unique())
         yield _claim(
             rows,
-            change["eq5_distance"],
-            change["shape_distance"],
+            change["eq5_change"],
+            change["shape_change"],
             name=f"codebooks_converge_{channel}_{recipe}",
             statement=f"{channel} agents' codebooks draw closer in training ({recipe} recipe)",
-            measure="change in Eq. 5 from the first record to the last",
+            measure="change in Eq. 5 from the end of the codebook's transient to the last step",
             below=0,
             percent=True,
         )
@@ -125,6 +136,7 @@ def speed_claims(curves: pd.DataFrame) -> Iterator[Claim]:
         below=0,
         percent=True,
     )
+    curves = curves[curves["channel"].isin(["ae", *discrete["channel"].unique()])]
     mean = curves.pivot_table(index="seed", columns="channel", values="test_loss")
     rival = mean.drop(columns="ae").mean().idxmin()
     yield _claim(

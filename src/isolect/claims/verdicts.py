@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from scipy.special import stdtrit
 
+from isolect.claims.flags import MOST_FAILED, TOO_MANY_FAILED
 from isolect.claims.labels import data_name, distinct, subset
 from isolect.tables import read_table, write_table
 
@@ -24,7 +25,9 @@ RULE = (
     f"{CONFIDENCE:.0%} interval for the mean over seeds. A claim is {REPRODUCED} if the interval "
     f"lies wholly inside the range, {NOT_REPRODUCED} if wholly outside it, and {INCONCLUSIVE} "
     f"otherwise. With fewer than {FEWEST_SEEDS} seeds it is always {INCONCLUSIVE}, and only the "
-    "direction seen is given. Flags never change a verdict: they say how little it may mean."
+    f"direction seen is given. So it is if over {MOST_FAILED:.0%} of the agents compared did not "
+    "learn or collapsed, unless the use of codes is itself the claim (Figs. 10 to 12). Other flags "
+    "change no verdict: they say how little it may mean."
 )
 
 
@@ -53,6 +56,8 @@ def interval(per_seed: pd.Series) -> tuple[float, float]:
 
 
 def verdict(claim: Claim) -> str:
+    if TOO_MANY_FAILED in claim.flags:
+        return INCONCLUSIVE
     low, high = interval(claim.per_seed)
     if claim.above < low and high < claim.below:
         return REPRODUCED

@@ -13,9 +13,12 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from isolect.claims.answer import answer
 from isolect.claims.flags import LEGEND
 from isolect.claims.labels import data_name, distinct, provenance
 from isolect.claims.verdicts import INCONCLUSIVE, NOT_REPRODUCED, REPRODUCED, RULE
+from isolect.data.dataset import open_dataset
+from isolect.data.summary import describe
 from isolect.storage import atomic_path
 from isolect.tables import read_table
 
@@ -32,14 +35,22 @@ def write_report(
     captions: Sequence[Mapping[str, str]],
     template: str,
     claims: Path | None = None,
+    datasets: Mapping[str, Path] | None = None,
+    validation_per_class: Mapping[str, int | None] | None = None,
 ) -> None:
-    """Fill in the HTML `template` with the verdicts, if any, and each captioned figure."""
+    """Fill in the HTML `template`: the answer, pictures, what was read, verdicts and figures.
+
+    `datasets` are the stored ones by name, and `validation_per_class` is their setting, if given.
+    """
     figures = []
     for entry in captions:
         table = read_table(tables[entry["stem"]])
         picture = drawings[entry["stem"]].with_suffix(".png").read_bytes()
-        summary = entry.get("summary")
+        summary, dataset = entry.get("summary"), distinct(table, "dataset")
         details = {
+            "name": entry["stem"].removesuffix(f"_{dataset}"),
+            "dataset": dataset,
+            "table": table,
             "data": data_name(table),
             "provenance": provenance(table),
             "command": rebuild_command(entry["target"], table),
@@ -47,8 +58,40 @@ def write_report(
             "png": base64.b64encode(picture).decode(),
         }
         figures.append({**entry, **details})
-    context = _claims_context(read_table(claims) if claims else pd.DataFrame())
-    _write(output, template, {**context, "figures": figures}, autoescape=True)
+
+    openings = []
+    for dataset in dict.fromkeys(figure["dataset"] for figure in figures if figure["dataset"]):
+        own = {figure["name"]: figure for figure in figures if figure["dataset"] == dataset}
+        stored, held_out = (
+            (given or {}).get(dataset) for given in (datasets, validation_per_class)
+        )
+        openings.append(_opening(own, stored, held_out))
+    pictures = [opening["picture"] for opening in openings if opening["picture"]]
+    context = {
+        **_claims_context(read_table(claims) if claims else pd.DataFrame()),
+        "openings": openings,
+        "pictures": pictures,
+        "figures": [f for f in figures if f["stem"] not in {p["stem"] for p in pictures}],
+    }
+    _write(output, template, context, autoescape=True)
+
+
+def _opening(figures: Mapping[str, Any], stored: Any, held_out: Any) -> dict[str, Any]:
+    """What the report first says about one dataset, from its figures by name."""
+
+    def first(*names: str) -> Any:
+        return next((figures[name] for name in names if name in figures), {})
+
+    pairs = first("fig5", "fig6").get("table")
+    handshakes = first("understanding", "handshake_summary").get("table")
+    some = first(*figures)
+    seed = int(some["table"].get("seed", pd.Series([0])).iloc[0])
+    return {
+        "data": some["data"],
+        "answer": [] if pairs is None else answer(pairs, handshakes),
+        "picture": first("handshake_pictures", "fig4"),
+        "read": describe(open_dataset(stored), held_out, seed) if stored else [],
+    }
 
 
 def rebuild_command(target: str, table: pd.DataFrame) -> str:
