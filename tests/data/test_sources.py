@@ -45,7 +45,7 @@ def test_the_bundled_digits_are_mnists_test_split(tmp_path, monkeypatch):
 
 def test_paper_scale_never_falls_back_on_the_bundled_digits(tmp_path):
     planned = source("mnist", "paper", BUNDLED)
-    with pytest.raises(IsolectError, match=r"train-images-idx3-ubyte\.gz.*Put a fresh copy"):
+    with pytest.raises(IsolectError, match="has no train-images-idx3-ubyte"):
         fetch_dataset(tmp_path / "mnist", **planned.params, **planned.unkeyed)
 
 
@@ -63,7 +63,9 @@ def test_mnist_merges_its_splits_and_checks_them(lay_out):
     assert [dataset.classes[k] for k in dataset.labels] == ["4", "2", "4"]
     assert dataset.is_test.tolist() == [False, False, True]
     (folder / "t10k-labels-idx1-ubyte").write_bytes(bytes(9))
-    with pytest.raises(IsolectError, match="t10k-labels-idx1-ubyte is not the published data"):
+    with pytest.raises(
+        IsolectError, match=r"t10k-labels-idx1-ubyte in .* is not the published data"
+    ):
         mnist.read(folder, pins)
 
 
@@ -73,16 +75,21 @@ def test_cifar_reads_alike_packed_and_unpacked(lay_out, tmp_path):
     batches = {"data_batch_1.bin": b"\x03" + planes.tobytes(), "test_batch.bin": bytes(3073)}
     pins = {name: digest(content) for name, content in batches.items()}
     unpacked = lay_out({f"cifar-10-batches-bin/{name}": batch for name, batch in batches.items()})
-    with tarfile.open(tmp_path / cifar10.ARCHIVE, "w:gz") as archive:
+    with tarfile.open(tmp_path / "cifar-10-binary.tar.gz", "w:gz") as archive:
         archive.add(unpacked / "cifar-10-batches-bin", "cifar-10-batches-bin")
-    for path in (unpacked, unpacked / "cifar-10-batches-bin", tmp_path, tmp_path / cifar10.ARCHIVE):
+    for path in (
+        unpacked,
+        unpacked / "cifar-10-batches-bin",
+        tmp_path,
+        tmp_path / "cifar-10-binary.tar.gz",
+    ):
         dataset = cifar10.read(path, pins)
         assert np.argwhere(dataset.samples).tolist() == [[0, 0, 5, 2]]
         assert [dataset.classes[k] for k in dataset.labels] == ["cat", "airplane"]
         assert dataset.is_test.tolist() == [False, True]
-    os.truncate(tmp_path / cifar10.ARCHIVE, 100)
-    with pytest.raises(IsolectError, match="Put a fresh cifar-10-binary"):
-        cifar10.read(tmp_path, pins)
+    os.truncate(tmp_path / "cifar-10-binary.tar.gz", 100)
+    with pytest.raises(IsolectError, match=r"cifar-10-binary.* Put a fresh copy"):
+        cifar10.read(tmp_path / "cifar-10-binary.tar.gz", pins)
 
 
 def test_pendigits_keeps_raw_rows(lay_out):

@@ -1,14 +1,17 @@
 """The visible files of a folder or a zip, and digests of their content. Imports no NumPy."""
 
+import gzip
 import hashlib
+import io
 import json
 import os
+import tarfile
 import time
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -124,6 +127,31 @@ def verified(content: bytes, pin: str, where: object) -> bytes:
             "Replace it with a fresh copy."
         )
     return content
+
+
+def read_pinned(path: Path, sha256: Mapping[str, str]) -> dict[str, bytes]:
+    """The named files, checked, from below `path`: plain, gzipped, or in a zip or .tar.gz."""
+    found: dict[str, bytes] = {}
+    is_tar = path.name.endswith(".tar.gz")
+    with nullcontext({path.name: path.read_bytes}) if is_tar else open_unpacked(path) as listing:
+        # Shorter names first, so that an archive is opened only if it is needed.
+        for name, read in sorted(by_basename(listing).items(), key=lambda item: len(item[0])):
+            try:
+                if (plain := name.removesuffix(".gz")) in sha256.keys() - found:
+                    found[plain] = read() if name == plain else gzip.decompress(read())
+                elif name.endswith(".tar.gz") and len(found) < len(sha256):
+                    with tarfile.open(fileobj=io.BytesIO(read())) as archive:
+                        for member in archive:
+                            plain = Path(member.name).name
+                            if plain in sha256 and (file := archive.extractfile(member)):
+                                found[plain] = file.read()
+            except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+                raise IsolectError(
+                    f"Cannot read {name} ({error}). Put a fresh copy of it in {path}."
+                ) from error
+    if absent := [name for name in sha256 if name not in found]:
+        raise IsolectError(f"{path} has no {absent[0]}. Put it there, packed or not.")
+    return {name: verified(found[name], pin, f"{name} in {path}") for name, pin in sha256.items()}
 
 
 def cache_folder() -> Path:

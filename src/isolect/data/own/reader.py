@@ -19,6 +19,8 @@ from isolect.storage import PathLike
 _PARQUET = (".parquet", ".pq")
 _DELIMITED = (".csv", ".tsv")
 
+Openers = Mapping[str, Callable[[], IO[bytes]]]
+
 
 def read_dataset(path: PathLike, *, label: str | None = None, size: int | None = None) -> Dataset:
     """Read labelled images, recordings or rows of numbers.
@@ -32,14 +34,17 @@ def read_dataset(path: PathLike, *, label: str | None = None, size: int | None =
     path, size = Path(path).expanduser(), DEFAULT_SIZE if size is None else size
     if size not in SIZES:
         raise IsolectError(f"size={size!r} is out of range. Use {SIZES[0]} to {SIZES[-1]} pixels.")
-    if not path.exists():
-        raise IsolectError(f"{path} does not exist. Check the path.")
     if not (path.is_dir() or path.suffix.lower() == ".zip"):
-        return _read_whole({str(path): partial(_open, path)}, str(path), label, int(size))
+        try:
+            return _read_whole(
+                {str(path): partial(path.open, "rb")}, path, path.suffix, label, size
+            )
+        except OSError as error:
+            raise IsolectError(f"Cannot read {path} ({error.strerror}). Check the path.") from error
     with open_files(path) as files:
         if tables := _tables_among(path, files):
             openers = {f"{name} in {path}": partial(_buffer, files[name]) for name in tables}
-            dataset = _read_whole(openers, str(path), label, int(size), Path(tables[0]).suffix)
+            dataset = _read_whole(openers, path, Path(tables[0]).suffix, label, size)
             others = [name for name in files if name not in tables]
             notes = [f"Files passed over: {listed(others)}."] if others else []
             return replace(dataset, notes=(*dataset.notes, *notes))
@@ -63,20 +68,20 @@ def _tables_among(path: Path, files: Files) -> list[str]:
     return tables
 
 
+def _buffer(content: Callable[[], bytes]) -> IO[bytes]:
+    return io.BytesIO(content())
+
+
 def _read_whole(
-    openers: Mapping[str, Callable[[], IO[bytes]]],
-    where: str,
-    label: str | None,
-    size: int,
-    suffix: str | None = None,
+    openers: Openers, where: Path, suffix: str, label: str | None, size: int
 ) -> Dataset:
-    suffix = (suffix or Path(where).suffix).lower()
+    suffix = suffix.lower()
     name, opener = next(iter(openers.items()))
     # pandas and Arrow are slow to import, and folders of images need neither.
     if suffix in _PARQUET:
         from isolect.data.own.parquet import read_parquet
 
-        return read_parquet(openers, where, label, size)
+        return read_parquet(openers, str(where), label, size)
     if suffix in (*_DELIMITED, ".txt"):
         from isolect.data.own.delimited import read_delimited
 
@@ -89,14 +94,3 @@ def _read_whole(
         f"{where} is of a kind that is not read. Give a folder or .zip with a sub-folder per "
         "class, a .npz, or a table saved as .csv or .parquet."
     )
-
-
-def _open(path: Path) -> IO[bytes]:
-    try:
-        return path.open("rb")
-    except OSError as error:
-        raise IsolectError(f"Cannot read {path} ({error.strerror}). Make it readable.") from error
-
-
-def _buffer(content: Callable[[], bytes]) -> IO[bytes]:
-    return io.BytesIO(content())

@@ -1,7 +1,7 @@
 """A table's rows as samples: one label column, and numbers in all the others."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,11 @@ from pandas.api.types import is_numeric_dtype
 from isolect.data.dataset import Dataset
 from isolect.data.own.labels import listed, number_labels
 from isolect.data.own.limits import MOST_COLUMNS, MOST_VALUES, check_limit
-from isolect.data.own.numbers import parse_numbers
 from isolect.errors import IsolectError
 
 _ROW_NAME = re.compile(r"(.*[ _])?id|index|unnamed: 0|__index_level_\d+__", re.IGNORECASE)
+_OTHER = {".": ",", ",": "."}
+_TRUTH = {"true": "1", "false": "0"}
 
 
 def check_table_size(where: object, rows: int, columns: int) -> None:
@@ -71,3 +72,54 @@ def _not_a_number(place: str, value: object, whole_column: bool) -> IsolectError
     if whole_column:
         return IsolectError(f"{place} {fault}. Remove the column, or turn it into numbers.")
     return IsolectError(f"{place} {fault}. Put a number there, or remove the row.")
+
+
+def parse_numbers(
+    columns: Mapping[int, pd.Series], point_is_usual: bool, cell: Callable[[int, int], str]
+) -> dict[int, np.ndarray]:
+    """Floats, with NaN for whatever is not a number. `cell(row, column)` names a place.
+
+    1.234 and 1,234 can each mean two things. Other cells decide; failing that, a point is a
+    decimal mark if `point_is_usual`, and otherwise the table is refused.
+    """
+    parsed, doubtful, marks_seen = {}, {}, set()
+    for key, column in columns.items():
+        # Each distinct text is parsed once: pixel tables have few.
+        codes, texts = pd.factorize(column.fillna(""))
+        readings = {mark: _values(pd.Series(texts), mark)[codes] for mark in _OTHER}
+        point, comma = (np.isnan(reading).sum() for reading in readings.values())
+        if point != comma:
+            mark = "." if point < comma else ","
+            marks_seen.add(mark)
+            parsed[key] = readings[mark]
+        elif point or np.array_equal(*readings.values()):
+            parsed[key] = readings["."]
+        else:
+            doubtful[key] = readings
+    decided = marks_seen.pop() if len(marks_seen) == 1 else None
+    for key, readings in doubtful.items():
+        differ = readings["."] != readings[","]
+        if decided or (point_is_usual and not columns[key].str.contains(",").any()):
+            parsed[key] = readings[decided or "."]
+        elif differ.all() and columns[key].str.contains(",").nunique() == 1:
+            # The readings differ by one factor throughout, which scaling removes.
+            parsed[key] = min(readings.values(), key=lambda reading: abs(reading[0]))
+        else:
+            row = int(differ.argmax())
+            raise IsolectError(
+                f"{cell(row, key)} holds {columns[key].iloc[row]!r}, which may have a decimal mark "
+                "or a thousands separator. Save it with decimal points, commas between columns "
+                "and no thousands separators."
+            )
+    return parsed
+
+
+def _values(texts: pd.Series, mark: str) -> np.ndarray:
+    """The texts' values if `mark` is the decimal mark."""
+    grouping = f"[{_OTHER[mark]} '\N{RIGHT SINGLE QUOTATION MARK}]"
+    whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+)"
+    texts = texts.str.normalize("NFKC").str.strip().str.lower().replace(_TRUTH)
+    texts = texts.str.replace("\N{MINUS SIGN}", "-")
+    valid = texts.str.fullmatch(rf"[+-]?{whole}(?:[{mark}][0-9]*)?(?:e[+-]?[0-9]+)?")
+    plain = texts.str.replace(grouping, "", regex=True).str.replace(mark, ".")
+    return pd.to_numeric(plain.where(valid), errors="coerce").to_numpy(np.float64, na_value=np.nan)

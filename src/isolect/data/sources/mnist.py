@@ -1,14 +1,11 @@
 """MNIST (LeCun, Cortes and Burges) from its IDX files, gzipped or not."""
 
-import gzip
-import zlib
 from pathlib import Path
 
 import numpy as np
 
 from isolect.data.dataset import Dataset
-from isolect.data.files import verified
-from isolect.errors import IsolectError
+from isolect.data.files import read_pinned
 
 SIDE = 28
 IMAGE_HEADER, LABEL_HEADER = 16, 8
@@ -16,7 +13,7 @@ IMAGE_HEADER, LABEL_HEADER = 16, 8
 
 def read(path: Path, sha256: dict[str, str]) -> Dataset:
     """Read the splits whose files `sha256` names."""
-    files = {name: verified(_unpack(path, name), pin, path / name) for name, pin in sha256.items()}
+    files = read_pinned(path, sha256)
     splits = [split for split in ("train", "t10k") if f"{split}-images-idx3-ubyte" in files]
     images = b"".join(files[f"{split}-images-idx3-ubyte"][IMAGE_HEADER:] for split in splits)
     labels = [files[f"{split}-labels-idx1-ubyte"][LABEL_HEADER:] for split in splits]
@@ -25,14 +22,3 @@ def read(path: Path, sha256: dict[str, str]) -> Dataset:
     is_test = np.arange(len(digits)) >= len(labels[0])
     samples = np.frombuffer(images, np.uint8).reshape(-1, SIDE, SIDE, 1)
     return Dataset.from_samples(samples, digits, is_test=is_test)
-
-
-def _unpack(folder: Path, name: str) -> bytes:
-    if (folder / name).is_file():
-        return (folder / name).read_bytes()
-    try:
-        return gzip.decompress((folder / f"{name}.gz").read_bytes())
-    except (OSError, EOFError, zlib.error) as error:
-        raise IsolectError(
-            f"Cannot read {name}.gz ({error}). Put a fresh copy of it in {folder}."
-        ) from error

@@ -6,19 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from isolect.data.dataset import Dataset
-from isolect.data.files import by_basename, open_unpacked, verified
-from isolect.errors import IsolectError
+from isolect.data.files import read_pinned
 
 
 def read(path: Path, sha256: dict[str, str]) -> Dataset:
-    parts = []
-    with open_unpacked(path) as listing:
-        files = by_basename(listing)
-        for name in ("pendigits.tra", "pendigits.tes"):
-            if name not in files:
-                raise IsolectError(f"{path} has no {name}. Put that file there.")
-            text = verified(files[name](), sha256[name], f"{name} in {path}")
-            parts.append(np.loadtxt(io.BytesIO(text), np.int64, delimiter=","))
+    files = read_pinned(path, sha256)
+    parts = [
+        np.loadtxt(io.BytesIO(files[f"pendigits.{s}"]), int, delimiter=",") for s in ("tra", "tes")
+    ]
     rows = np.concatenate(parts)
     is_test = np.arange(len(rows)) >= len(parts[0])
     return Dataset.from_samples(rows[:, :-1].astype(np.float32), rows[:, -1], is_test=is_test)

@@ -5,7 +5,7 @@ from math import ceil
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageOps
 from tqdm import tqdm
 
 from isolect.data.dataset import Dataset
@@ -104,14 +104,10 @@ def _with_copies(sources: Dataset, per_class: int) -> Dataset:
 
 
 def _augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Mirror, turn and brighten. The draws are NumPy's, which leaves torch's seed alone."""
-    from torchvision.transforms import InterpolationMode, functional
-
     image = Image.fromarray(pixels)
-    for flip in (functional.hflip, functional.vflip):
+    for flip in (ImageOps.mirror, ImageOps.flip):
         if random.random() < 0.5:
             image = flip(image)
-    angle = random.uniform(-MOST_DEGREES, MOST_DEGREES)
-    image = functional.rotate(image, angle, InterpolationMode.BICUBIC)
+    image = image.rotate(random.uniform(-MOST_DEGREES, MOST_DEGREES), Image.Resampling.BICUBIC)
     factor = 1 + random.uniform(-MOST_BRIGHTENING, MOST_BRIGHTENING)
-    return np.asarray(functional.adjust_brightness(image, factor))
+    return np.asarray(ImageEnhance.Brightness(image).enhance(factor))
