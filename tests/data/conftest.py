@@ -1,9 +1,10 @@
 import io
+import os
+import socket
 import zipfile
 
 import numpy as np
 import pytest
-import requests
 from PIL import Image
 
 
@@ -12,14 +13,15 @@ def apart_from_the_world(monkeypatch, tmp_path_factory):
     """No test here sees the user's data or cache, or asks any host but the loopback server."""
     monkeypatch.delenv("ISOLECT_DATA", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    send = requests.Session.send
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    look_up = socket.getaddrinfo
 
-    def send_to_loopback(self, request, **options):
-        assert request.url.startswith("http://127.0.0.1:")
-        return send(self, request, **options)
+    def look_up_loopback(host, *arguments, **options):
+        assert host == "127.0.0.1"
+        return look_up(host, *arguments, **options)
 
-    monkeypatch.setattr(requests.Session, "send", send_to_loopback)
+    monkeypatch.setattr(socket, "getaddrinfo", look_up_loopback)
 
 
 @pytest.fixture

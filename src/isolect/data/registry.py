@@ -67,8 +67,8 @@ DATASETS: dict[str, dict[str, Any]] = {
         "reader": "isolect.data.sources.celeba:read",
         "title": "CelebA",
         "classes": 8,
-        "options": {"per_class": 1000},
-        "files": "img_align_celeba.zip and list_attr_celeba.txt",
+        "options": {"per_class": 1000, "per_person": 8},
+        "files": "img_align_celeba.zip, list_attr_celeba.txt and identity_CelebA.txt",
         "paper": {"latent_dim": 128, "batch_size": 64},
         "side": 64,
         "download": {

@@ -1,8 +1,9 @@
-"""CelebA (Liu et al.): the first faces in each group of Male x Smiling x Young."""
+"""CelebA (Liu et al.): faces in eight groups of Male x Smiling x Young, a few of each person."""
 
-import io
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -23,29 +24,69 @@ CLASSES = [
     for words in product(("female", "male"), ("not smiling", "smiling"), ("older", "young"))
 ]
 ATTRIBUTE_LIST = "list_attr_celeba.txt"
-
-Face = tuple[str, int, Callable[[], bytes]]  # name, class, content
-
-
-def read(path: Path, per_class: int) -> Dataset:
-    """From Hugging Face shards, or from the aligned JPEGs and their list of attributes."""
-    if path.suffix == ".parquet":
-        return _choose(_from_shards([path]), per_class, path)
-    with open_unpacked(path) as files:
-        shards = [path / name for name in files if name.endswith(".parquet") and path.is_dir()]
-        faces = _from_shards(shards) if shards else _from_jpegs(by_basename(files), path)
-        return _choose(faces, per_class, path)
+IDENTITY_LIST = "identity_CelebA.txt"
 
 
-def has_enough(shards: Sequence[Path], per_class: int) -> bool:
+def read(path: Path, per_class: int, per_person: int) -> Dataset:
+    """From Hugging Face shards, or from the aligned JPEGs and their lists."""
+    notes = []
+    with nullcontext({}) if path.suffix == ".parquet" else open_unpacked(path) as listing:
+        files = by_basename(listing)
+        # By name, so that a shard that lies there twice counts once.
+        found = {
+            Path(n).name: path / n for n in listing if n.endswith(".parquet") and path.is_dir()
+        }
+        shards = [path] if path.suffix == ".parquet" else [found[name] for name in sorted(found)]
+        if shards:
+            labels, people = _shard_index(shards)
+        else:
+            names, labels, people = _jpeg_index(files, path)
+            if IDENTITY_LIST not in files:
+                notes.append(
+                    f"Without {IDENTITY_LIST}, a person may be in training and validation."
+                )
+        rows = _choose(labels, people, per_class, per_person)
+        if (counts := np.bincount(labels[rows], minlength=len(CLASSES))).min() < per_class:
+            raise IsolectError(
+                f"{path} has {counts.min()} faces that are {CLASSES[counts.argmin()]}, at up to "
+                f"{per_person} a person, and each group needs {per_class}. Add more of CelebA's "
+                "images or shards."
+            )
+        jpegs = ((f"{names[row]} in {path}", files[names[row]]()) for row in rows)
+        faces = tqdm(_shard_images(shards, rows) if shards else jpegs, "Reading faces", len(rows))
+        samples = np.stack([read_pixels(content, n, SHAPE, crop=True) for n, content in faces])
+    order = np.argsort(labels[rows], kind="stable")
+    dataset = Dataset.from_samples(samples[order], labels[rows][order], names=CLASSES, notes=notes)
+    return replace(dataset, groups=_join(dataset.groups, people[rows][order]))
+
+
+def has_enough(shards: Sequence[Path], per_class: int, per_person: int) -> bool:
     """Whether a download can stop at these shards."""
-    labels = np.concatenate([shard_classes(shard) for shard in shards])
-    return bool(np.bincount(labels, minlength=len(CLASSES)).min() >= per_class)
+    return len(_choose(*_shard_index(shards), per_class, per_person)) == len(CLASSES) * per_class
 
 
-def shard_classes(shard: Path) -> np.ndarray:
-    table = pq.read_table(shard, columns=ATTRIBUTES)
-    return _classes([table[name].to_numpy() for name in ATTRIBUTES])
+def _choose(labels: np.ndarray, people: np.ndarray, per_class: int, per_person: int) -> np.ndarray:
+    """Sorted rows. Each person in turn gives faces to one class: the emptiest that they fit."""
+    faces: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row, (person, label) in enumerate(zip(people.tolist(), labels.tolist(), strict=True)):
+        faces[person][label].append(row)
+    counts: Counter[int] = Counter()
+    chosen = []
+    for by_class in faces.values():
+        label = min(by_class, key=counts.__getitem__)
+        chosen += (taken := by_class[label][: min(per_person, per_class - counts[label])])
+        counts[label] += len(taken)
+    return np.sort(np.array(chosen, int))
+
+
+def _join(duplicates: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """For each face, the first of its person. People who share a photograph count as one."""
+    _, firsts, person = np.unique(people, return_index=True, return_inverse=True)
+    groups = firsts[person]
+    for row in np.flatnonzero(duplicates != np.arange(len(groups))):
+        first, second = sorted(groups[[row, duplicates[row]]])
+        groups[groups == second] = first
+    return groups
 
 
 def _classes(attributes: Sequence[np.ndarray]) -> np.ndarray:
@@ -53,38 +94,47 @@ def _classes(attributes: Sequence[np.ndarray]) -> np.ndarray:
     return 4 * male + 2 * smiling + young
 
 
-def _choose(faces: Iterator[Face], per_class: int, path: Path) -> Dataset:
-    samples = np.empty((len(CLASSES), per_class, *SHAPE, 3), np.uint8)
-    counts = np.zeros(len(CLASSES), int)
-    with tqdm(desc="Reading faces", total=len(CLASSES) * per_class, unit="image") as progress:
-        for name, label, content in faces:
-            if counts[label] < per_class:
-                samples[label, counts[label]] = read_pixels(content(), name, SHAPE, crop=True)
-                counts[label] += 1
-                progress.update()
-            if counts.min() == per_class:
-                labels = np.repeat(np.arange(len(CLASSES)), per_class)
-                return Dataset.from_samples(samples.reshape(-1, *SHAPE, 3), labels, names=CLASSES)
-    raise IsolectError(
-        f"{path} has {counts.min()} faces that are {CLASSES[counts.argmin()]}, and each group "
-        f"needs {per_class}. Add more of CelebA's images or shards."
-    )
+@contextmanager
+def _open_shard(shard: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(shard) as file:
+            yield file
+    except (pa.ArrowException, OSError, KeyError) as error:
+        raise IsolectError(
+            f"{shard} is not a whole shard of flwrlabs/celeba ({error}). Replace or remove it."
+        ) from error
 
 
-def _from_shards(shards: list[Path]) -> Iterator[Face]:
+def _shard_index(shards: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
+    """Every row's class and person."""
+    parts, columns = [], ["celeb_id", *ATTRIBUTES]
     for shard in shards:
-        try:
-            labels = iter(enumerate(shard_classes(shard), start=1))
-            for batch in pq.ParquetFile(shard).iter_batches(100, columns=["image"]):
-                for image, (row, label) in zip(batch["image"].to_pylist(), labels, strict=False):
-                    yield f"Row {row} of {shard}", label, partial(bytes, image["bytes"])
-        except (pa.ArrowException, OSError, KeyError) as error:
-            raise IsolectError(
-                f"{shard} is not a whole shard of flwrlabs/celeba ({error}). Replace or remove it."
-            ) from error
+        with _open_shard(shard) as file:
+            table = file.read(columns)
+            parts.append([table[name].to_numpy() for name in columns])
+    people, *attributes = np.concatenate(parts, axis=1)
+    return _classes(attributes), people
 
 
-def _from_jpegs(files: Files, path: Path) -> Iterator[Face]:
+def _shard_images(shards: Sequence[Path], rows: np.ndarray) -> Iterator[tuple[str, bytes]]:
+    start, wanted = 0, set(rows.tolist())
+    for shard in shards:
+        if start > rows[-1]:
+            return
+        with _open_shard(shard) as file:
+            batches = file.iter_batches(100, columns=["image"])
+            for row, image in enumerate(cell for batch in batches for cell in batch["image"]):
+                if start + row in wanted:
+                    yield f"Row {row + 1} of {shard}", image["bytes"].as_py()
+            start += file.metadata.num_rows
+
+
+def _lines(content: bytes) -> list[str]:
+    return [line for line in content.decode("utf-8-sig").splitlines() if line.strip()]
+
+
+def _jpeg_index(files: Files, path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The name, class and person of each face that is there."""
     if ATTRIBUTE_LIST not in files:
         raise IsolectError(
             f"{path} has no {ATTRIBUTE_LIST}. Put it there beside img_align_celeba (a folder or a "
@@ -92,15 +142,16 @@ def _from_jpegs(files: Files, path: Path) -> Iterator[Face]:
         )
     try:
         # A count, the attributes' names, then a file name and 1 or -1 for each attribute.
-        text = io.StringIO(files[ATTRIBUTE_LIST]().decode())
-        text.readline()
-        header = text.readline().split()
+        _, names, *text = _lines(files[listing := ATTRIBUTE_LIST]())
+        header = names.split()
         rows = np.loadtxt(text, str, usecols=[0, *(1 + header.index(a) for a in ATTRIBUTES)])
-        labels = _classes(list(rows[:, 1:].astype(int).T))
-    except (ValueError, IndexError) as error:
+        rows = rows[[name in files for name in rows[:, 0]]]
+        labels, people = _classes(list(rows[:, 1:].astype(int).T)), np.arange(len(rows))
+        if (listing := IDENTITY_LIST) in files:
+            identity = dict(np.loadtxt(_lines(files[listing]()), str))
+            people = np.array([int(identity[name]) for name in rows[:, 0]])
+    except (ValueError, LookupError) as error:
         raise IsolectError(
-            f"{ATTRIBUTE_LIST} in {path} is damaged ({error}). Replace it with a fresh copy."
+            f"{listing} in {path} is damaged ({error}). Replace it with a fresh copy."
         ) from error
-    for name, label in zip(rows[:, 0], labels, strict=True):
-        if name in files:
-            yield f"{name} in {path}", label, files[name]
+    return rows[:, 0], labels, people
