@@ -9,6 +9,8 @@ import tarfile
 from itertools import combinations
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 from PIL import Image
@@ -129,15 +131,44 @@ def test_celeba_takes_the_first_faces_of_each_group(lay_out, encode):
         faces[f"img_align_celeba/{k:06}.jpg"] = encode(face)
     lay_out(faces, "celeba/img_align_celeba.zip")
     folder = lay_out({"list_attr_celeba.txt": "\r\n".join(rows).encode()}, "celeba")
-    dataset = celeba.read(folder, 2)
+    dataset = celeba.read(folder, 2, 8)
     assert dataset.classes[5] == "male, not smiling, young"
     assert np.unique(dataset.samples[dataset.labels == 5]).tolist() == [50, 130]
     assert dataset.samples.shape == (16, 64, 64, 3)
     with pytest.raises(IsolectError, match="has 3 faces that are female, not smiling, older"):
-        celeba.read(folder, 4)
+        celeba.read(folder, 4, 8)
+    assert dataset.notes == (
+        "Without identity_CelebA.txt, a person may be in training and validation.",
+    )
+    people = "".join(f"{k:06}.jpg {k % 16}\n" for k in range(24))
+    dataset = celeba.read(lay_out({"identity_CelebA.txt": people.encode()}, "celeba"), 2, 8)
+    assert np.unique(dataset.samples[dataset.labels == 5]).tolist() == [50, 210]
+    assert dataset.groups.tolist() == np.repeat(range(0, 16, 2), 2).tolist() and not dataset.notes
 
 
-def test_no_retina_or_copy_of_it_crosses_between_parts(lay_out, encode):
+def test_celeba_takes_few_faces_of_a_person_and_never_parts_them(tmp_path, encode):
+    # As in the real shards, rows are sorted by person, and people smile in some photographs.
+    rows = [
+        {"image": {"bytes": encode(np.array([[[person, k, 0]]], np.uint8))}, "celeb_id": person}
+        | {"Male": person & 1 > 0, "Smiling": k & 1 > 0, "Young": person & 2 > 0}
+        for person in range(60)
+        for k in range(12)
+    ]
+    for k in range(2):
+        pq.write_table(pa.Table.from_pylist(rows[k * 350 :][:350]), tmp_path / f"{k}.parquet")
+    dataset = celeba.read(tmp_path, 12, 2)
+    people, photographs, _ = dataset.samples[:, 0, 0].T
+    assert np.bincount(people).tolist() == [2] * 48
+    assert np.array_equal(
+        dataset.labels, 4 * (people & 1) + 2 * (photographs & 1) + (people >> 1 & 1)
+    )
+    split = split_dataset(dataset, 0.7, 2)
+    private = [np.setdiff1d(train, split.shared) for train in split.train]
+    for one, other in combinations([split.validation, split.shared, *private], 2):
+        assert not set(people[one]) & set(people[other])
+
+
+def test_no_retina_or_copy_of_it_crosses_between_parts(lay_out, encode, monkeypatch):
     random = np.random.default_rng(0)
     sizes = {"No_DR": 70, "Mild": 20, "Moderate": 30, "Severe": 12, "Proliferate_DR": 15}
     files = {
@@ -153,6 +184,7 @@ def test_no_retina_or_copy_of_it_crosses_between_parts(lay_out, encode):
     files["Severe/resaved.png"] = encode(resaved)
     path = lay_out(files, "retinopathy/aptos.zip").parent
     assert source("retinopathy", "laptop", path).info.note == "APTOS stand-in"
+    monkeypatch.setitem(DATASETS["retinopathy"], "options", {"per_class": 40})
     for_users = isolect.load_dataset("retinopathy", path=path)
     dataset = retinopathy.read(path, 40)
     assert np.array_equal(for_users.samples, dataset.samples[dataset.copy_number == 0])
@@ -162,7 +194,7 @@ def test_no_retina_or_copy_of_it_crosses_between_parts(lay_out, encode):
         centre = dataset.samples[[copy, dataset.groups[copy]], 8:56, 8:56]
         assert centre[0].mean() == pytest.approx(centre[1].mean(), rel=0.15)
 
-    for seed, (overlap, shared) in enumerate([(0.1, 1), (0.5, 7), (0.9, 26), (0.99, 38)] * 3):
+    for seed, (overlap, shared) in enumerate([(0.115, 1), (0.5, 7), (0.9, 26), (0.99, 38)] * 3):
         split = split_dataset(dataset, overlap, 2, seed)
         private = [np.setdiff1d(train, split.shared) for train in split.train]
         assert [len(own) for own in private] == [40 - shared] * 5
@@ -172,7 +204,7 @@ def test_no_retina_or_copy_of_it_crosses_between_parts(lay_out, encode):
         for one, other in combinations([split.validation, split.shared, *private], 2):
             assert not set(dataset.groups[one]) & set(dataset.groups[other])
     with pytest.raises(IsolectError, match=r"too few source images.*validation_per_class"):
-        split_dataset(dataset, 0.1, 9)
+        split_dataset(dataset, 0.115, 9)
 
 
 @pytest.mark.parametrize("name", ["mnist", "cifar10", "fsdd", "pendigits"])
@@ -220,3 +252,36 @@ def test_planning_and_partitioning_import_little():
         "assert not {'torch', 'pandas', 'pyarrow', 'PIL', 'scipy'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_datasets_state_what_a_planner_needs(tmp_path):
+    assert source("mnist", "laptop", folder=tmp_path).info.note == "bundled test split"
+    assert source("mnist", "paper", folder=tmp_path).unkeyed["origin"]["path"] == str(
+        tmp_path / "mnist"
+    )
+    assert [name for name in DATASETS if source(name, "laptop").info.all_overlaps] == ["mnist"]
+    sizes = {name: source(name, "paper").info.sizes for name in DATASETS}
+    assert [name for name in sizes if sizes[name]("laptop")] == ["celeba", "retinopathy"]
+    assert list(sizes["cifar10"]("paper").values()) == [256, 1024, 256]
+    assert list(sizes["celeba"]("paper").values()) == [128, 512, 64]
+    assert own_source(tmp_path, size=64).info.sizes("laptop") == {"batch_size": 16}
+    assert "not the paper's protocol" in own_source(tmp_path, parties=3).info.note
+
+
+def test_a_key_holds_the_revision_of_a_download_but_no_mirror(monkeypatch):
+    before = {name: source(name, "paper").params for name in ("celeba", "cifar10")}
+    monkeypatch.setitem(DATASETS["celeba"]["download"], "revision", "another")
+    monkeypatch.setitem(DATASETS["cifar10"]["download"], "mirrors", [])
+    assert [source(name, "paper").params == was for name, was in before.items()] == [False, True]
+
+
+def test_a_home_that_cannot_be_written_stops_no_reading(tmp_path, monkeypatch):
+    (table := tmp_path / "table.csv").write_text("x,label\n1,a\n2,b\n")
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", str(table))  # unlike a mode, this stops root too
+    monkeypatch.setattr(fingerprints, "SETTLED_AFTER_NS", 0)
+    for planned in (own_source(table), source("mnist", "laptop")):
+        fetch_dataset(tmp_path / "out", **planned.params, **planned.unkeyed)
+    assert len(open_dataset(tmp_path / "out").samples) == 10000
+    with pytest.raises(IsolectError, match=r"Not a directory.*XDG_CACHE_HOME"):
+        load_named("pendigits")

@@ -14,10 +14,10 @@ _INDEX = ("labels", "groups", "is_test", "copy_number")
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    samples: np.ndarray  # uint8 (n, height, width, channels), or float32 (n, features)
+    samples: np.ndarray  # uint8 (n, height, width, channels), or floats (n, features)
     labels: np.ndarray  # (n,) positions in `classes`
     classes: tuple[str, ...]
-    groups: np.ndarray  # (n,) equal for duplicates and for copies of one source image
+    groups: np.ndarray  # (n,) equal for duplicates, copies of one image, and one person's faces
     is_test: np.ndarray  # (n,) the official test split; all False where there is none
     copy_number: np.ndarray  # (n,) 0 for a source sample; 1, 2 ... for its augmented copies
     augment_to: int | None = None  # training samples per class that the copies fill up to

@@ -14,10 +14,10 @@ from isolect.data.partition import (
     class_too_small,
     default_validation,
     overlap_partition,
-    shared_per_class,
+    share_out,
     shuffle_classes,
 )
-from isolect.data.scaling import scale_table
+from isolect.data.scaling import scale_columns
 from isolect.errors import IsolectError
 from isolect.storage import PathLike, read_arrays, write_arrays
 
@@ -25,7 +25,7 @@ from isolect.storage import PathLike, read_arrays, write_arrays
 def load_experiment(dataset: PathLike, partition: PathLike) -> tuple[np.ndarray, Split]:
     """The samples that the split indexes: uint8 (n, H, W, C), or scaled float32 (n, features)."""
     samples, split = open_dataset(dataset).samples, load_split(partition)
-    return (scale_table(samples, split) if samples.ndim == 2 else samples), split
+    return (scale_columns(samples, split)[0] if samples.ndim == 2 else samples), split
 
 
 def partition_dataset(
@@ -91,23 +91,21 @@ def augmented_partition(
     if validation_per_class is None:
         validation_per_class = default_validation(min(map(len, firsts)))
     check_validation(validation_per_class)
-    given = shared_per_class(per_class, len(firsts), overlap)
-
-    private, shared = [], []
-    for label, rows in enumerate(firsts):
-        rest = rows[validation_per_class:][:per_class]
+    rests = [rows[validation_per_class:][:per_class] for rows in firsts]
+    for name, rows, rest in zip(dataset.classes, firsts, rests, strict=True):
         if len(rest) < FEWEST_TRAINING:
-            name = dataset.classes[label]
             raise class_too_small(name, len(rows), len(rest), validation_per_class)
+
+    def cut(label: int, given: int) -> tuple[np.ndarray, np.ndarray]:
         # Sources are dealt in proportion, except that each part needs enough to fill it.
+        rest, kept = rests[label], per_class - given
         versions = 1 + dataset.copy_number[dataset.labels == label].max()
-        to_share, to_keep = ceil(given / versions), ceil((per_class - given) / versions)
-        cut = round(len(rest) * given / per_class)
-        cut = max(min(cut, len(rest) - to_keep), to_share)
-        shared.append(_fill(dataset, label, rest[:cut], given))
-        private.append(_fill(dataset, label, rest[cut:], per_class - given))
+        at = round(len(rest) * given / per_class)
+        at = max(min(at, len(rest) - ceil(kept / versions)), ceil(given / versions))
+        return _fill(dataset, label, rest[:at], given), _fill(dataset, label, rest[at:], kept)
+
     validation = np.concatenate([rows[:validation_per_class] for rows in firsts])
-    return Split.from_parts(private, np.concatenate(shared), validation)
+    return share_out(cut, len(firsts), per_class, overlap, validation, seed)
 
 
 def _first_of_each_group(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:

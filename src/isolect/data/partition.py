@@ -1,6 +1,6 @@
 """Eq. 4: each agent gets one class of its own, plus a pool that all agents share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -11,6 +11,8 @@ from isolect.errors import IsolectError
 
 MOST_VALIDATION = 50  # per class, by default
 FEWEST_TRAINING = 2  # per class: one to share and one to keep
+NEAR_ENOUGH = 0.1, 0.02  # how far an equal pool may miss the overlap: as a share of it, and at most
+TOO_FAR = 0.25  # as a share of the overlap: a partition that misses it by more is refused
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,9 @@ def overlap_partition(
     Classes are cut to the smallest. The validation samples depend on `seed` but not on `overlap`;
     by default they are a fifth of the smallest class, and at most 50 per class.
 
+    Each class gives equally many samples to the pool, unless that misses the overlap; then some
+    give one more. An overlap that the classes are too small to come near is refused.
+
     Samples with equal `groups` (duplicates, or one patient's images) never end up in different
     parts. A group with several labels goes to its commonest, and its other members are left out.
     `class_names`, one per sorted class, only make messages readable.
@@ -65,19 +70,50 @@ def overlap_partition(
         remaining.append(rest)
 
     per_class = min(map(len, remaining))
-    given = shared_per_class(per_class, len(names), overlap)
-    private, shared = [], []
-    for rest in remaining:
-        kept = _take_exactly(rest, groups, per_class)
-        pooled = _fit_groups(groups[kept], given)
-        shared.append(kept[pooled])
-        private.append(kept[~pooled])
-    return Split.from_parts(private, np.concatenate(shared), np.concatenate(validation))
+    kept = [_take_exactly(rest, groups, per_class) for rest in remaining]
+
+    def cut(label: int, quota: int) -> tuple[np.ndarray, np.ndarray]:
+        pooled = _fit_groups(groups[kept[label]], quota)
+        return kept[label][pooled], kept[label][~pooled]
+
+    return share_out(cut, len(names), per_class, overlap, np.concatenate(validation), seed)
 
 
-def shared_per_class(per_class: int, classes: int, overlap: float) -> int:
-    """Eq. 4: s = pP / (m - p(m - 1)), so that the pool ms is the share p of P + (m - 1)s."""
-    return min(round(overlap * per_class / (classes - overlap * (classes - 1))), per_class)
+def share_out(
+    cut: Callable[[int, int], tuple[np.ndarray, np.ndarray]],
+    classes: int,
+    per_class: int,
+    overlap: float,
+    validation: np.ndarray,
+    seed: int,
+) -> Split:
+    """Fill the pool. `cut(label, quota)` gives up to `quota` rows of a class, and the rest."""
+
+    def join(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[Split, float]:
+        shared, private = zip(*parts, strict=True)
+        split = Split.from_parts(private, np.concatenate(shared), validation)
+        return split, abs(split.overlap_reached - overlap)
+
+    # Eq. 4: s = pP / (m - p(m - 1)), so that the pool ms is the share p of P + (m - 1)s.
+    exact = overlap * per_class / (classes - overlap * (classes - 1))
+    split, miss = join([cut(label, round(exact)) for label in range(classes)])
+    if miss <= min(NEAR_ENOUGH[0] * overlap, NEAR_ENOUGH[1]):
+        return split
+
+    # Round the whole pool instead. What one class cannot give in whole groups falls to the next.
+    parts, wanted = {}, round(exact * classes)
+    for done, label in enumerate(np.random.default_rng([seed, 1]).permutation(classes)):
+        parts[label] = cut(label, min(-(-wanted // (classes - done)), per_class))
+        wanted -= len(parts[label][0])
+    uneven = join([parts[label] for label in range(classes)])
+    split, miss = min((split, miss), uneven, key=lambda found: found[1])
+    if miss > TOO_FAR * overlap:
+        raise IsolectError(
+            f"overlap={overlap:g} cannot be reached with {per_class:,} training samples a class: "
+            f"the nearest pool gives {split.overlap_reached:.2g}. Use a larger overlap, or add "
+            "distinct samples to the smallest class."
+        )
+    return split
 
 
 def default_validation(smallest_class: int) -> int:
