@@ -1,7 +1,10 @@
 import io
 import json
 import os
+import struct
 import unicodedata
+import zipfile
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +49,11 @@ FORMS = {
     "12-bit": lambda p: (p.astype(np.uint16) * 16, {}),
     "big-endian tiff": lambda p: ((p.astype(np.uint16) * 257).astype(">u2"), {"format": "TIFF"}),
     "bmp": lambda p: (p, {"format": "BMP"}),
+    "gif named png": lambda p: (p, {"format": "GIF"}),
+    "pgm": lambda p: (p, {"format": "PPM"}),
+    "16-bit pgm": lambda p: (p.astype(np.uint16) * 257, {"format": "PPM"}),
+    "lzw tiff": lambda p: (p, {"format": "TIFF", "compression": "tiff_lzw"}),
+    "lossless webp": lambda p: (p, {"format": "WEBP", "lossless": True}),
     "larger": lambda p: (p.repeat(2, 0).repeat(3, 1), {}),
     "exif": turned,
 }
@@ -154,6 +162,20 @@ def chirp(rate, channels=1, **options):
     return file.getvalue()
 
 
+def without_length(flac):
+    """As an encoder that writes to a pipe leaves it: zero in the 36 bits for its length."""
+    return flac[:21] + bytes([flac[21] & 0xF0, 0, 0, 0, 0]) + flac[26:]
+
+
+@pytest.mark.parametrize(
+    "options", [{"subtype": "GSM610"}, {"subtype": "ULAW"}, {"format": "OGG"}, {"format": "MP3"}]
+)
+def test_lossy_recordings_keep_their_pitch(options, lay_out):
+    files = {"a/1.wav": chirp(8000), "b/1.wav": chirp(8000, **options)}
+    clean, found = read_dataset(lay_out(files)).samples[:, :, 8:24, 0].argmax(axis=1)
+    assert np.abs(clean - found).max() <= 1
+
+
 @pytest.mark.parametrize(
     "other",
     [
@@ -162,8 +184,11 @@ def chirp(rate, channels=1, **options):
         chirp(48000, subtype="PCM_24"),
         chirp(22050, subtype="FLOAT"),
         chirp(16000, format="FLAC"),
+        chirp(16000, format="AIFF"),
+        chirp(16000, format="WAVEX"),
+        without_length(chirp(16000, format="FLAC")),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_a_recording_reads_the_same_in_every_form(other, lay_out):
     clean, found = read_dataset(lay_out({"a/1.wav": chirp(16000), "b/1.WAV": other})).samples
@@ -174,8 +199,14 @@ def test_a_recording_reads_the_same_in_every_form(other, lay_out):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(chirp(8000)[:3000], "cut off"), (b"text", "damaged"), (b"", "damaged")],
-    ids=range(3),
+    [
+        (chirp(8000)[:3000], "cut off"),
+        (b"text", "damaged"),
+        (b"", "damaged"),
+        (chirp(8000, format="FLAC")[:900], "(damaged|cut off)"),
+        (chirp(200, format="FLAC")[:42], "(damaged|cut off)"),
+    ],
+    ids=range(5),
 )
 def test_a_bad_recording_is_named(content, message, lay_out):
     with pytest.raises(IsolectError, match=rf"b/1\.wav .* {message}"):
@@ -251,3 +282,156 @@ def test_hugging_face_recordings_read_as_the_folder_does(lay_out):
     clips = {"a/1.wav": chirp(8000), "b/1.wav": chirp(4000)}
     shard = lay_out({"a.parquet": hub_shard(clips.values(), [0, 1], "audio")}, "hub") / "a.parquet"
     assert np.array_equal(read_dataset(shard).samples, read_dataset(lay_out(clips)).samples)
+
+
+@pytest.fixture
+def read_layout(lay_out, encode):
+    """Two images in each of the folders."""
+
+    def read_layout(folders, **options):
+        names = [f"{folder}/{k}.png" for folder in folders.split() for k in range(2)]
+        files = {name: encode(np.full((2, 2), k, np.uint8)) for k, name in enumerate(names)}
+        return read_dataset(lay_out(files), **options)
+
+    return read_layout
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "count", "note"),
+    [
+        (
+            "seg_train/a seg_train/b seg_train/c seg_test/a seg_test/b seg_test/c",
+            "abc",
+            12,
+            "merged",
+        ),
+        ("train/a train/b train/c eval/a eval/b eval/c", "abc", 12, "merged"),
+        ("训练/a 训练/b 训练/c 测试/a 测试/b", "abc", 10, "merged"),
+        ("train/a train/b held/a held/b rest/a rest/b", "ab", 12, "merged"),
+        ("train/a train/b test/c", "abc", 6, "merged"),
+        (
+            "x_train/x_train/a x_train/x_train/b x_test/a x_test/b x_pred/x_pred",
+            "ab",
+            8,
+            "in no class",
+        ),
+        ("all/train/a all/train/b all/test", "ab", 4, "in no class"),
+        ("a/train a/test b/train b/test", "ab", 8, None),
+        ("a/images b/images", "ab", 4, None),
+        ("a/a b/b", "ab", 4, None),
+        ("train/a/images train/b/images val/a val/b", "ab", 8, "merged"),
+        ("a/tabby a/siamese b/pug b/collie", "ab", 8, None),
+        ("a/day a/night b/day b/night c/day c/night", "abc", 12, "If those are the classes"),
+        ("a/day a/night b/day b/night c", "abc", 10, "If those are the classes"),
+        ("bus train", ("bus", "train"), 4, None),
+        ("1 1.0 2", ("1", "1.0", "2"), 6, "look alike"),
+    ],
+)
+def test_classes_are_found_by_the_folders_structure(folders, classes, count, note, read_layout):
+    dataset = read_layout(folders)
+    assert dataset.classes == tuple(classes) and len(dataset.samples) == count
+    assert note in " ".join(dataset.notes) if note else not dataset.notes
+
+
+def test_naming_one_class_settles_a_layout_with_two_readings(read_layout):
+    folders = "cat/day cat/night dog/day dog/night"
+    assert "--label" in read_layout(folders).notes[0]
+    assert read_layout(folders, label="dog").classes == ("cat", "dog")
+    assert read_layout(folders, label="day").classes == ("day", "night")
+    with pytest.raises(IsolectError, match="none is called 'fox'"):
+        read_layout(folders, label="fox")
+
+
+def test_flat_splits_are_no_classes_but_can_be_dealt_to_parties(read_layout):
+    with pytest.raises(IsolectError, match=r"look like splits.*--no-labels"):
+        read_layout("train test val")
+    dataset = read_layout("train test val", parties=2)
+    assert dataset.classes == ("party 1", "party 2")
+    assert np.bincount(dataset.labels).tolist() == [3, 3]
+    assert "not the paper's protocol" in dataset.notes[0]
+
+
+def test_every_kind_of_source_can_do_without_labels(files, lay_out, tmp_path):
+    np.savez(tmp_path / "a.npz", images=GREY)
+    pq.write_table(pa.table({"image": list(files.values())}), tmp_path / "a.parquet")
+    flat = lay_out({name[-5:]: content for name, content in files.items()}, "flat.zip")
+    for path in (tmp_path / "a.npz", tmp_path / "a.parquet", flat):
+        assert np.array_equal(read_dataset(path, parties=2).samples[..., 0], GREY)
+        with pytest.raises(IsolectError, match="--no-labels"):
+            read_dataset(path)
+
+
+def test_an_empty_class_folder_is_named(files, lay_out):
+    (lay_out(files) / "cocoa").mkdir()
+    with zipfile.ZipFile(packed := lay_out(files, "a.zip"), "a") as archive:
+        archive.mkdir("cocoa")
+    for path in (lay_out(files), packed):
+        assert read_dataset(path).notes == ("Folders that hold no samples: 'cocoa'.",)
+
+
+def test_a_saturated_pixel_does_not_turn_the_set_black(lay_out, encode, tmp_path):
+    deep, expected = GREY.astype(np.uint16) * 4, GREY.copy()
+    deep[4, 2, 3], expected[4, 2, 3] = 65535, 255
+    np.savez(tmp_path / "a.npz", images=deep, labels=[CLASSES[k] for k in LABELS])
+    folder = lay_out({f"{CLASSES[LABELS[k]]}/{k}.png": encode(d) for k, d in enumerate(deep)})
+    for path, name in ((folder, "thé/4.png"), (tmp_path / "a.npz", "Image 4")):
+        assert_clean(dataset := read_dataset(path), expected)
+        assert dataset.notes[-1].endswith(f"became white: 1, such as {name}.")
+    (folder / "thé/4.png").write_bytes(encode(GREY[4].astype(np.uint16) * 257))
+    assert "nearly black beside thé/4.png," in read_dataset(folder).notes[0]
+
+
+def deep_colour_png(pixels):
+    """Pillow cannot write these."""
+    header = struct.pack(">IIBBBBB", *pixels.shape[1::-1], 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
+    chunks = (b"IHDR" + header, b"IDAT" + rows, b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
+    )
+
+
+def test_16_bit_colour_is_read_unless_it_would_be_black(lay_out):
+    def read(factor):
+        deep = enumerate(COLOUR.astype(int) * factor)
+        return read_dataset(
+            lay_out({f"{CLASSES[LABELS[k]]}/{k}.png": deep_colour_png(d) for k, d in deep})
+        )
+
+    assert_clean(read(257), COLOUR)
+    with pytest.raises(IsolectError, match=r"\.png .* use 12 bits or fewer"):
+        read(16)
+
+
+# What each orientation stores, for a picture p that is upright when shown.
+STORED = [
+    *(lambda p: p, np.fliplr, lambda p: np.rot90(p, 2), np.flipud),
+    *(np.transpose, np.rot90, lambda p: np.rot90(p, 2).T, lambda p: np.rot90(p, -1)),
+]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"format": "TIFF"}, {"format": "TIFF", "compression": "tiff_lzw"}]
+)
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_upright(orientation, options, lay_out, encode):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encode(STORED[orientation - 1](GREY[0]), exif=exif, **options)
+    samples = read_dataset(lay_out({"a/1.tif": content, "b/1.tif": content})).samples
+    assert np.array_equal(samples[0, ..., 0], GREY[0])
+
+
+def test_an_animation_gives_its_first_frame(files, lay_out, encode):
+    moving = encode(GREY[4], "GIF", save_all=True, append_images=[Image.fromarray(GREY[0])])
+    assert_clean(dataset := read_dataset(lay_out({**files, "thé/4.png": moving})))
+    assert dataset.notes == ("Animations read by their first frame: 1, such as thé/4.png.",)
+
+
+def test_a_minute_is_the_longest_recording(lay_out):
+    def silence(frames):
+        soundfile.write(file := io.BytesIO(), np.zeros(frames), 100, format="FLAC")
+        return without_length(file.getvalue())
+
+    with pytest.raises(IsolectError, match=r"b/1\.flac .* longer than the limit of 60 s"):
+        read_dataset(lay_out({"a/1.flac": silence(6000), "b/1.flac": silence(6001)}))

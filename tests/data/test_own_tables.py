@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isolect import IsolectError, read_dataset
+from isolect import IsolectError, overlap_partition, read_dataset, scale_table
+from isolect.data.dataset import Dataset
 from isolect.data.own.delimited import read_delimited
+from isolect.data.own.labels import Request, deal_to_parties
 
 CLEAN = "mass,kind,depth\n1234.5,thé,-2\n0.25,NA,3\n17,thé,1000\n"
 ROWS = [[1234.5, -2], [0.25, 3], [17, 1000]]
@@ -15,16 +17,16 @@ ROWS = [[1234.5, -2], [0.25, 3], [17, 1000]]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, label="kind"):
+    def read(text, label="kind", **options):
         (tmp_path / "my table.CSV").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_dataset(tmp_path / "my table.CSV", label=label)
+        return read_dataset(tmp_path / "my table.CSV", label=label, **options)
 
     return read
 
 
 def assert_clean(dataset):
     assert dataset.samples.tolist() == ROWS
-    assert dataset.samples.dtype == np.float32
+    assert dataset.samples.dtype == np.float64
     assert [dataset.classes[k] for k in dataset.labels] == ["thé", "NA", "thé"]
 
 
@@ -61,10 +63,16 @@ def test_parquet_and_a_zipped_table_read_the_same(tmp_path, lay_out):
 
 def test_what_was_passed_over_is_said(read):
     assert read("Title\nid,x,kind\n1,5,a\n2,5,A\n").notes == (
-        "The header is row 2; the rows above it were passed over.",
+        "The table starts at row 2; the rows above it were passed over.",
         "Columns left out because they only name the rows: 'id'.",
-        "Labels that differ only in case are separate: 'A', 'a'.",
+        "Labels that look alike are separate classes: 'A', 'a'.",
     )
+
+
+def test_words_are_left_out_but_yes_and_no_are_numbers(read):
+    dataset = read("x,Remarks,sold,kind\n1,checked,Yes,a\n2,,no,b\n")
+    assert dataset.samples.tolist() == [[1, 1], [2, 0]]
+    assert dataset.notes == ("Columns left out because they hold no numbers: 'Remarks'.",)
 
 
 def test_numeric_labels_sort_by_value(read):
@@ -88,10 +96,11 @@ def test_numeric_labels_sort_by_value(read):
         ("x,y\n1,a\n2,kind\n3,b\n4,c\n", "no column 'kind'"),
         (CLEAN.replace("mass", "kind"), "2 columns are called 'kind'"),
         (CLEAN.replace("NA", "thé"), "only one class"),
-        ("x,kind\nred,a\nblue,b\n", "column 'x' .* Remove the column"),
+        ("x,kind\n$12,a\n$3,b\n", "column 'x' .* Remove the column"),
+        ("x,kind\nred,a\nblue,b\n", "no columns of numbers"),
         ("x;kind\n999;a\n1.234;b\n", "Row 3, column 'x' .* decimal mark or a thousands separator"),
         ('x,kind\n999,a\n"1,234",b\n', "decimal mark or a thousands separator"),
-        ("kind\na\nb\n", "no columns besides its labels"),
+        ("kind\na\nb\n", "no columns of numbers besides its labels"),
         ("x,kind\n", "no samples"),
         ("", "is empty"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
@@ -128,6 +137,115 @@ def test_bad_parquet_cells_are_named(column, message, tmp_path):
 def test_numbers_survive_being_saved(values, marks):
     table = pd.DataFrame({"x": values, "y": 0.5, "label": ["a;b", 'say "c", d'] * 2})
     text = table.to_csv(sep=marks[0], decimal=marks[1], index=False)
-    dataset = read_delimited(io.BytesIO(text.encode()), "table", None)
-    assert dataset.samples[:, 0].tolist() == values
+    dataset = read_delimited(io.BytesIO(text.encode()), "table", Request())
+    assert dataset.samples[:, 0].tolist() == pytest.approx(values, rel=1e-15, abs=0)
     assert dataset.classes == ("a;b", 'say "c", d')
+
+
+def table(**columns):
+    length = len(next(iter(columns.values())))
+    return pd.DataFrame({**columns, "kind": ["a", "b"] * (length // 2)}).to_csv(index=False)
+
+
+RANDOM = np.random.default_rng(0)
+WEIGHTS = RANDOM.random(40).round(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        ("PassengerId", range(892, 932)),
+        ("customerID", [f"{k}-VHVEG" for k in range(40)]),
+        ("sample-id", RANDOM.permutation(1000)[:40]),
+        ("ID_REF", range(5, 85, 2)),
+        ("userid", range(5, 85, 2)),
+        ("patient_id", np.arange(40) // 4),
+        ("Nr.", RANDOM.permutation(40) + 1),
+        ("编号", range(40)),
+    ],
+)
+def test_identifiers_are_left_out(name, column, read):
+    dataset = read(table(**{name: column, "weight": WEIGHTS}))
+    assert dataset.samples.tolist() == WEIGHTS[:, None].tolist()
+    assert dataset.notes == (f"Columns left out because they only name the rows: {name!r}.",)
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        ("malic_acid", np.arange(40) / 4),
+        ("lipid", np.arange(40) // 2),
+        ("refractive index", 1 + np.arange(40) / 64),
+        ("year", range(1980, 2020)),
+        ("width", RANDOM.permutation(100)[:40]),
+    ],
+)
+def test_measurements_are_not_taken_for_identifiers(name, column, read):
+    assert read(table(**{name: column})).samples[:, 0].tolist() == list(column)
+
+
+def test_unix_times_stay_apart(read):
+    dataset = read(table(time=range(1_700_000_000, 1_700_000_600)))
+    split = overlap_partition(dataset.labels, 0.1, groups=dataset.groups)
+    assert len(set(dataset.groups)) == 600
+    assert len(np.unique(scale_table(dataset.samples, split)[split.train[0]])) == len(
+        split.train[0]
+    )
+
+
+@pytest.mark.parametrize("value", [9999, -999])
+def test_a_stray_cell_is_named(value, read):
+    column = np.arange(200) % 101
+    column[7] = value
+    (note,) = read(table(score=column)).notes
+    assert note.endswith(f"range: 1. Row 9, column 'score' holds {value}.")
+
+
+@pytest.mark.parametrize("missing", ["NaN", "N/A", "#N/A", "NULL", "?"])
+def test_a_missing_label_is_no_class(missing, read):
+    with pytest.raises(IsolectError, match=r"Row 3, column 'kind' .* has no label \("):
+        read(f"x,kind\n1,a\n2,{missing}\n3,b\n")
+
+
+def test_na_is_a_name_among_names_and_missing_among_numbers(read):
+    assert read(CLEAN).notes == ("Taken for classes, not for missing labels: 'NA'.",)
+    with pytest.raises(IsolectError, match=r"Row 3, .* has no label \('NA'\)"):
+        read("x,kind\n1,0\n2,NA\n3,1\n")
+
+
+@pytest.mark.parametrize("header", ["x,y\n", "Title\nx,y\n", "0,1\n", ""])
+def test_a_table_without_labels_loses_no_row(header, read):
+    rows = [[k / 2, k % 3] for k in range(9)]
+    text = header + "".join(f"{x},{y}\n" for x, y in rows)
+    assert read(text, None, parties=3).samples.tolist() == rows
+    with pytest.raises(IsolectError, match="--no-labels"):
+        read(text, None)
+
+
+def test_parties_never_see_the_labels_as_a_feature(read, tmp_path):
+    assert read(table(weight=WEIGHTS), parties=2).samples.shape == (40, 1)
+    pd.DataFrame({"x": WEIGHTS, "label": 1}).to_parquet(tmp_path / "a.parquet")
+    assert read_dataset(tmp_path / "a.parquet", parties=2).samples.shape == (40, 1)
+    with pytest.raises(IsolectError, match="no column 'sort'"):
+        read(table(weight=WEIGHTS), "sort", parties=2)
+
+
+@settings(max_examples=15)
+@given(st.integers(2, 9), st.integers(0, 99))
+def test_parties_are_even_seeded_and_keep_duplicates_together(parties, seed):
+    values = np.random.default_rng(seed).integers(0, 80, (120, 1))
+    dataset = Dataset.from_samples(values, [0] * 120)
+    labels, again, other = (
+        deal_to_parties(dataset, parties, s, "table").labels for s in (seed, seed, seed + 1)
+    )
+    assert len(set(zip(values[:, 0], labels, strict=True))) == len(np.unique(values))
+    assert np.ptp(np.bincount(labels, minlength=parties)) <= np.bincount(values[:, 0]).max()
+    assert np.array_equal(labels, again) and not np.array_equal(labels, other)
+
+
+@pytest.mark.parametrize(
+    ("parties", "message"), [(1, "2 to 100"), (2.5, "2 to"), (14, "at least 3")]
+)
+def test_impossible_parties_are_refused(parties, message, read):
+    with pytest.raises(IsolectError, match=message):
+        read(table(weight=WEIGHTS), parties=parties)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from isolect.errors import IsolectError
 
-SUFFIXES = (".wav", ".wave", ".flac")
+SUFFIXES = (".wav", ".wave", ".flac", ".aif", ".aiff", ".ogg", ".opus", ".mp3")
 SIDE = 32
 LONGEST_SECONDS = 60
 WINDOW_SECONDS = 0.032
@@ -32,18 +32,31 @@ def read_spectrogram(content: bytes, where: str, rate: int, side: int = SIDE) ->
     return np.rint(255 * (1 - decibels / FLOOR_DB)).astype(np.uint8)[::-1, :, None]
 
 
+class _Stream(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Otherwise soundfile seeks after each read, which fails in a FLAC of unstated length."""
+        return False
+
+
 def _read_mono(content: bytes, where: str, rate: int) -> np.ndarray:
+    cut_off = IsolectError(f"{where} is cut off before its end. Replace or remove it.")
     # libsndfile plays what there is of a cut-off WAV without complaint. One pad byte may be absent.
     promised = int.from_bytes(content[4:8], "little")
     if content.startswith(b"RIFF") and len(content) + 1 < promised < _STREAMED:
-        raise IsolectError(f"{where} is cut off before its end. Replace or remove it.")
+        raise cut_off
     try:
-        with soundfile.SoundFile(io.BytesIO(content)) as file:
-            if file.frames > LONGEST_SECONDS * file.samplerate:
-                raise IsolectError(
-                    f"{where} lasts longer than the limit of {LONGEST_SECONDS} s. Cut it up."
-                )
-            signal, own_rate = file.read(always_2d=True).mean(axis=1), file.samplerate
+        with _Stream(io.BytesIO(content)) as file:
+            # A header may state no length, so read second by second until the sound ends.
+            own_rate, blocks = file.samplerate, []
+            while len(block := file.read(own_rate, always_2d=True)):
+                blocks.append(block.mean(axis=1))
+                if len(blocks) > LONGEST_SECONDS:
+                    raise IsolectError(
+                        f"{where} lasts longer than the limit of {LONGEST_SECONDS} s. Cut it up."
+                    )
+            signal = np.concatenate([[], *blocks])
+            if file.format == "FLAC" and len(signal) < file.frames < _STREAMED:
+                raise cut_off
     except soundfile.LibsndfileError as error:
         raise IsolectError(
             f"{where} is damaged ({error.error_string}). Replace or remove it."

@@ -62,7 +62,22 @@ def _is_visible(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _CLUTTER
 
 
-def visible_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
+def visible_files(folder: Path) -> list[str]:
+    return [name for name in _walk(folder) if not name.endswith("/")]
+
+
+def visible_folders(path: Path) -> list[str]:
+    """The folders that a folder or zip lists, empty ones too, each with a closing slash."""
+    if path.is_dir():
+        names = list(_walk(path))
+    else:
+        with zipfile.ZipFile(path) as archive:
+            names = [_member_name(member) for member in archive.infolist()]
+    folders = (n for n in names if n.endswith("/") and all(map(_is_visible, n.split("/"))))
+    return sorted(unicodedata.normalize("NFC", name) for name in folders)
+
+
+def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
     if (real := folder.resolve()) in above:
         raise IsolectError(f"{folder} links to a folder that contains it. Remove the link.")
     try:
@@ -72,7 +87,8 @@ def visible_files(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) 
         raise IsolectError(f"Cannot list {folder} ({error.strerror}). Make it readable.") from error
     for name, is_folder in entries:
         if is_folder:
-            yield from visible_files(folder / name, f"{prefix}{name}/", (*above, real))
+            yield f"{prefix}{name}/"
+            yield from _walk(folder / name, f"{prefix}{name}/", (*above, real))
         else:
             yield prefix + name
 

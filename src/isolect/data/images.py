@@ -7,13 +7,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from isolect.errors import IsolectError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".tif", ".tiff", ".webp")
+_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM")  # told by content, not by name
+SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".gif",
+    ".ppm",
+    ".pgm",
+)
 MOST_PIXELS = 64_000_000
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 # A large JPEG decodes faster at a fraction of its size; this margin keeps the result sharp.
 _DRAFT_MARGIN = 8
 
@@ -38,13 +50,32 @@ def open_image(content: bytes, where: str) -> Iterator[Image.Image]:
             f"{where} has more than the limit of {MOST_PIXELS:,} pixels. Scale it down."
         ) from error
     except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
-        cause = "not an image" if isinstance(error, UnidentifiedImageError) else error
-        raise IsolectError(f"{where} is damaged ({cause}). Replace or remove it.") from error
+        cause = f"damaged ({error})"
+        if isinstance(error, UnidentifiedImageError):
+            cause = f"damaged, or not an image in one of the formats {', '.join(_FORMATS)}"
+        raise IsolectError(f"{where} is {cause}. Replace or remove it.") from error
 
 
 def is_deep(image: Image.Image) -> bool:
     """Whether it is grey with more than 8 bits, which Pillow would clip instead of scaling."""
     return image.mode.startswith("I")
+
+
+def is_deep_colour(image: Image.Image, content: bytes) -> bool:
+    """Whether it has several bands of 16 bits, of which Pillow keeps only the upper 8."""
+    if image.format == "PNG":
+        return content[24] == 16 and not is_deep(image)  # the depth in its header
+    return 16 in np.ravel(
+        getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample)
+    ) and not is_deep(image)
+
+
+def upright_shape(image: Image.Image) -> tuple[int, int]:
+    """Height and width as `read_pixels` sees them, from the header alone."""
+    # PNG's own getexif would decode all the pixels. A TIFF's size is upright already.
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    is_turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+    return image.size if is_turned else image.size[::-1]
 
 
 def read_pixels(
@@ -65,7 +96,7 @@ def to_pixels(
     Transparent parts become white. Deep grey images have `depth` significant bits.
     """
     if is_deep(image):
-        image = Image.fromarray((np.asarray(image) >> depth - 8).astype(np.uint8))
+        image = Image.fromarray((np.asarray(image) >> depth - 8).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image, size = image.convert("RGB"), shape[::-1]

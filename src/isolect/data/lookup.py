@@ -83,12 +83,24 @@ def source(
 
 
 def own_source(
-    path: PathLike, *, label: str | None = None, size: int | None = None, title: str = "Own data"
+    path: PathLike,
+    *,
+    label: str | None = None,
+    size: int | None = None,
+    parties: int | None = None,
+    title: str = "Own data",
 ) -> Source:
     """A user's own data, as `isolect.read_dataset` reads it."""
     local = Path(path).expanduser().absolute()
-    reader, options = "isolect.data.own.reader:read_dataset", {"label": label, "size": size}
-    info = DatasetInfo(reader, title, None, options, paper={"batch_size": 64}, side=size or 0)
+    info = DatasetInfo(
+        "isolect.data.own.reader:read_dataset",
+        title,
+        classes=parties,
+        options={"label": label, "size": size, "parties": parties},
+        note="random parties, not the paper's protocol" if parties else "",
+        paper={"batch_size": 64},
+        side=size or 0,
+    )
     return _source(info, fingerprint(local), {"path": str(local)})
 
 

@@ -10,45 +10,47 @@ from PIL import Image
 
 from isolect.data.dataset import Dataset
 from isolect.data.images import to_pixels
-from isolect.data.own.labels import listed, number_labels
+from isolect.data.own.labels import NO_LABELS, Labels, Request, listed, number_labels
 from isolect.data.own.limits import MOST_ARRAY_BYTES, check_limit
-from isolect.data.own.media import bit_depth, deep_maximum, stack, working_shape
+from isolect.data.own.media import Brightness, bit_depth, stack, working_shape
 from isolect.errors import IsolectError
 
 _CHANNELS = (1, 2, 3, 4)  # grey or RGB, each with or without alpha
 
 
-def read_npz(file: IO[bytes], where: str, label: str | None, size: int) -> Dataset:
-    images, values = _load(file, where, ("images", label or "labels"))
+def read_npz(file: IO[bytes], where: str, request: Request) -> Dataset:
+    names = ["images", request.label or "labels"] if request.labelled else ["images"]
+    images, *values = _load(file, where, names)
     images = _channels_last(images, where)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.shape != images.shape[:1]:
-        raise IsolectError(
-            f"{where} has {len(images):,} images but labels of shape {values.shape}. "
-            "Save one label per image (take argmax of one-hot labels)."
-        )
-    labels = number_labels(values.tolist(), where, lambda k: f"Image {k} of {where}")
-    shape, notes = working_shape(Counter({images.shape[1:3]: len(images)}), size)
+    labels = _labels(values[0], len(images), where) if values else Labels.absent(len(images), where)
+    shape, notes = working_shape(Counter({images.shape[1:3]: len(images)}), request.size)
     factor = _factor(images, where, notes)
 
     def convert(image: np.ndarray) -> np.ndarray:
-        levels = (
-            image.astype(np.float32) * factor + (0.5 if images.dtype.kind == "f" else 0)
-        ).astype(np.uint8)
+        scaled = image.astype(np.float32) * factor + (0.5 if images.dtype.kind == "f" else 0)
+        levels = scaled.clip(0, 255).astype(np.uint8)
         return to_pixels(Image.fromarray(levels[..., 0] if image.shape[2] == 1 else levels), shape)
 
     bands = 3 if images.shape[3] >= 3 else 1
     return labels.attach(stack(map(convert, images), (len(images), *shape, bands), where), notes)
 
 
-def _load(file: IO[bytes], where: str, names: tuple[str, str]) -> list[np.ndarray]:
+def _labels(values: np.ndarray, count: int, where: str) -> Labels:
+    if values.shape not in ((count,), (count, 1)):
+        raise IsolectError(
+            f"{where} has {count:,} images but labels of shape {values.shape}. "
+            "Save one label per image (take argmax of one-hot labels)."
+        )
+    return number_labels(values.ravel().tolist(), where, lambda k: f"Image {k} of {where}")
+
+
+def _load(file: IO[bytes], where: str, names: list[str]) -> list[np.ndarray]:
     try:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             if absent := [name for name in names if name not in archive]:
                 raise IsolectError(
                     f"{where} has no array {absent[0]!r}, only {listed(archive.files)}. "
-                    "Save it with np.savez(path, images=..., labels=...)."
+                    f"Save it with np.savez(path, images=..., labels=...). {NO_LABELS}"
                 )
             unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             check_limit(where, unpacked, MOST_ARRAY_BYTES, "bytes", "Save fewer or smaller images.")
@@ -80,10 +82,11 @@ def _factor(images: np.ndarray, where: str, notes: list[str]) -> float:
     """What brings the pixels to 0..255. Whole numbers up to 1 are black and white."""
     low, high = images.min(), images.max()
     if images.dtype.kind != "f" or all((image == image.round()).all() for image in images):
-        if deep_maximum(images, where) <= 255:
+        if low >= 0 and high <= 255:
             return 255.0 if high <= 1 else 1.0
-        return 256 / 2 ** bit_depth(int(high), notes)
-    if low >= 0 and high <= 1 + 1e-3:
+        names = (f"Image {k} of {where}" for k in range(len(images)))
+        return 256 / 2 ** bit_depth(list(map(Brightness.of, images, names)), notes)
+    if low >= -1e-3 and high <= 1 + 1e-3:
         return 255.0
     # Anything else with small or negative values has been standardised in a way we cannot undo.
     if low >= 0 and 16 < high <= 255:

@@ -8,7 +8,7 @@ from typing import IO
 import pandas as pd
 
 from isolect.data.dataset import Dataset
-from isolect.data.own.labels import find_column, is_number, no_such_column
+from isolect.data.own.labels import Request, find_column, is_number, no_such_column
 from isolect.data.own.limits import MOST_TEXT_BYTES, check_limit
 from isolect.data.own.table import check_table_size, read_rows
 from isolect.errors import IsolectError
@@ -17,12 +17,14 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN = 100  # rows from the top
 
 
-def read_delimited(file: IO[bytes], where: str, label: str | None) -> Dataset:
+def read_delimited(file: IO[bytes], where: str, request: Request) -> Dataset:
     check_limit(where, file.seek(0, io.SEEK_END), MOST_TEXT_BYTES, "bytes", "Save it as Parquet.")
     file.seek(0)
     try:
         with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
-            delimiter, above, width = _find_header(list(islice(text, HEADER_WITHIN)), where, label)
+            delimiter, above, width = _find_header(
+                list(islice(text, HEADER_WITHIN)), where, request
+            )
             text.seek(0)
             cells = pd.read_csv(
                 text,
@@ -48,21 +50,27 @@ def read_delimited(file: IO[bytes], where: str, label: str | None) -> Dataset:
     filled = cells != ""
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     header, rows = cells.iloc[0].tolist(), cells.iloc[1:]
+    notes = [f"The table starts at row {above + 1}; the rows above it were passed over."] * bool(
+        above
+    )
+    counting = [str(k) for k in range(len(header))]  # pandas' names for an array's columns
+    if (
+        not request.needs_column
+        and header != counting
+        and all(is_number(c.replace(",", "")) for c in header)
+    ):
+        header, rows = [str(k + 1) for k in cells.columns], cells
+        notes.append("The first row holds only numbers, and was read as a sample.")
     for k, name in enumerate(header):
         if k and not name:
             raise IsolectError(
                 f"Row {(rows.iloc[:, k] != '').idxmax()} of {where} has a value in column "
                 f"{cells.columns[k] + 1}, which has no name. Name the column, or remove the value."
             )
-    if (label_column := find_column(header, label)) is None:
-        raise no_such_column(where, header, label)
-    notes = [f"The header is row {above + 1}; the rows above it were passed over."] if above else []
-    return read_rows(
-        rows, header, label_column, where, point_is_usual=delimiter != ";", notes=notes
-    )
+    return read_rows(rows, header, where, request, point_is_usual=delimiter != ";", notes=notes)
 
 
-def _find_header(lines: list[str], where: str, label: str | None) -> tuple[str, int, int]:
+def _find_header(lines: list[str], where: str, request: Request) -> tuple[str, int, int]:
     """The delimiter, the number of rows above the header, and the widest row's cells.
 
     The header is the fullest row that names the label column; a title has fewer cells.
@@ -74,12 +82,13 @@ def _find_header(lines: list[str], where: str, label: str | None) -> tuple[str, 
     places.sort(key=lambda place: (-_fullness(tables[place[0]][place[1]]), place[1]))
     for delimiter, above in places:
         rows = tables[delimiter]
-        if find_column(rows[above], label) is not None and not _is_data(rows, above):
+        is_named = find_column(rows[above], request.label) is not None
+        if not request.needs_column or (is_named and not _is_data(rows, above)):
             width = max(map(len, rows))
             check_table_size(where, 1, _fullness(rows[above]))
             return delimiter, above, width
     delimiter, above = places[0]
-    raise no_such_column(where, [cell.strip() for cell in tables[delimiter][above]], label)
+    raise no_such_column(where, [cell.strip() for cell in tables[delimiter][above]], request.label)
 
 
 def _fullness(row: list[str]) -> int:

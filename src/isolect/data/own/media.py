@@ -1,42 +1,69 @@
 """Many images or recordings as one array, at the working size."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 from tqdm import tqdm
 
 from isolect.data.audio import read_spectrogram
-from isolect.data.images import is_deep, open_image, read_pixels
+from isolect.data.images import is_deep, is_deep_colour, open_image, read_pixels, upright_shape
 from isolect.data.own.limits import MOST_VALUES, check_limit
 from isolect.errors import IsolectError
 
 AUDIO_RATE = 16_000
 _DEPTHS = (8, 10, 12, 14, 16)
-_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 
 Contents = Callable[[], Iterable[tuple[str, bytes]]]  # each call yields every (name, bytes) anew
 Stacked = tuple[np.ndarray, list[str]]  # samples, notes
 
 
+class Brightness(NamedTuple):
+    """An image of more than 8 bits."""
+
+    usual: int  # its brightest value, but for a few saturated or hot pixels
+    peak: int
+    name: str
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, name: str) -> "Brightness":
+        if pixels.min() < 0 or float(pixels.max()) >= 2**16:
+            raise IsolectError(f"{name} has pixels outside 0..65535. Scale them to 8 or 16 bits.")
+        spots = np.atleast_3d(pixels).max(axis=2).ravel()
+        rank = max(0, len(spots) - 2 - np.count_nonzero(spots) // 1000)
+        return cls(int(np.partition(spots, rank)[rank]), int(spots.max()), name)
+
+
 def read_images(contents: Contents, count: int, size: int, where: object) -> Stacked:
     """Look at the headers first, to choose one shape and to refuse too much data early."""
     shapes: Counter[tuple[int, int]] = Counter()
-    bands, brightest = 1, 0
+    bands, deep, deep_colour, animated = 1, [], [], []
     for name, content in _progress(contents(), "Checking images", count):
         with open_image(content, name) as image:
-            # PNG's own getexif would decode all the pixels.
-            turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _SIDEWAYS
-            shapes[image.size if turned else image.size[::-1]] += 1
+            shapes[upright_shape(image)] += 1
             if Image.getmodebase(image.mode) != "L":
                 bands = 3
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                animated.append(name)
             if is_deep(image):
-                brightest = max(brightest, deep_maximum(np.asarray(image), name))
+                deep.append(Brightness.of(np.asarray(image), name))
+            elif is_deep_colour(image, content):
+                deep_colour.append(Brightness.of(np.asarray(image.convert("RGB")), name))
+    if deep_colour and 0 < max(found.usual for found in deep_colour) < 2 ** (12 - 8):
+        raise IsolectError(
+            f"{deep_colour[0].name} and the other 16-bit colour images use 12 bits or fewer, and "
+            "would be read as nearly black. Scale them to 8 bits, or to the full 16."
+        )
     shape, notes = working_shape(shapes, size)
-    depth = bit_depth(brightest, notes)
+    if animated:
+        notes.append(
+            f"Animations read by their first frame: {len(animated):,}, such as {animated[0]}."
+        )
+    depth = bit_depth(deep, notes) if deep else 16
     pixels = (read_pixels(content, name, shape, depth=depth) for name, content in contents())
     return stack(pixels, (count, *shape, bands), where), notes
 
@@ -57,17 +84,23 @@ def working_shape(shapes: Counter[tuple[int, int]], size: int) -> tuple[tuple[in
     return shape, [note] if resized else []
 
 
-def deep_maximum(pixels: np.ndarray, where: object) -> int:
-    if pixels.min() < 0 or float(pixels.max()) >= 2**16:
-        raise IsolectError(f"{where} has pixels outside 0..65535. Scale them to 8 or 16 bits.")
-    return int(pixels.max())
-
-
-def bit_depth(brightest: int, notes: list[str]) -> int:
+def bit_depth(images: Sequence[Brightness], notes: list[str]) -> int:
     """Cameras store 10 to 14 bits in 16, which would look black if taken for 16."""
-    depth = next(depth for depth in _DEPTHS if brightest < 2**depth)
-    if brightest and depth < 16:
-        notes.append(f"16-bit pixels reach only {brightest}, so they were read as {depth}-bit.")
+    brightest = max(images)
+    depth = next(depth for depth in _DEPTHS if brightest.usual < 2**depth)
+    if depth < 16:
+        notes.append(
+            f"16-bit pixels reach only {brightest.usual}, so they were read as {depth}-bit."
+        )
+    if over := [image.name for image in images if image.peak >= 2**depth]:
+        notes.append(
+            f"Images whose few brighter pixels became white: {len(over):,}, such as {over[0]}."
+        )
+    if 16 * median_low(image.usual for image in images) < brightest.usual:
+        notes.append(
+            f"Most 16-bit images are nearly black beside {brightest.name}, which sets the "
+            "scale. Remove it if it is of another depth."
+        )
     return depth
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from isolect.data.dataset import Dataset
-from isolect.data.own.labels import find_column, listed, no_such_column, number_labels
+from isolect.data.own.labels import Labels, Request, label_column, listed, number_labels
 from isolect.data.own.media import read_images, read_recordings
 from isolect.data.own.table import check_table_size, read_rows
 from isolect.errors import IsolectError
@@ -17,7 +17,7 @@ from isolect.errors import IsolectError
 Shards = Mapping[str, Callable[[], IO[bytes]]]  # name -> a way to open it
 
 
-def read_parquet(shards: Shards, where: str, label: str | None, size: int) -> Dataset:
+def read_parquet(shards: Shards, where: str, request: Request) -> Dataset:
     """Read the shards as one table, in the order given."""
     schemas, lengths = [], []
     for name in shards:
@@ -30,17 +30,15 @@ def read_parquet(shards: Shards, where: str, label: str | None, size: int) -> Da
                 "that holds only the shards of one table."
             )
     schema = schemas[0]
-    if (label_column := find_column(schema.names, label)) is None:
-        raise no_such_column(where, schema.names, label)
-    media = [field.name for field in schema if _holds_files(field.type)]
-    media = [name for name in media if name != schema.names[label_column]]
+    at = label_column(schema.names, where, request)
+    media = [field.name for k, field in enumerate(schema) if k != at and _holds_files(field.type)]
     if len(media) > 1:
         raise IsolectError(f"{where} has files in the columns {listed(media)}. Keep one of them.")
     if not media:
         check_table_size(where, sum(lengths), len(schema))
         cells = _read(shards, None).to_pandas(ignore_metadata=True)
         cells.index += 1
-        return read_rows(cells, schema.names, label_column, where)
+        return read_rows(cells, schema.names, where, request)
 
     def place(row: int) -> str:
         for name, length in zip(shards, lengths, strict=True):
@@ -49,15 +47,19 @@ def read_parquet(shards: Shards, where: str, label: str | None, size: int) -> Da
             row -= length
         raise IndexError(row)
 
-    label, features = schema.names[label_column], _features(schema)
-    values = _read(shards, [label]).column(0).to_pylist()
-    if names := features.get(label, {}).get("names"):
-        values = list(map(dict(enumerate(names)).get, values))  # -1 means unlabelled
-    labels = number_labels(values, where, place)
+    features, used = _features(schema), media[:]
+    if request.labelled and at is not None:
+        used.append(label := schema.names[at])
+        values = _read(shards, [label]).column(0).to_pylist()
+        if names := features.get(label, {}).get("names"):
+            values = list(map(dict(enumerate(names)).get, values))  # -1 means unlabelled
+        labels = number_labels(values, where, place)
+    else:
+        labels = Labels.absent(sum(lengths), where)
     is_audio = features.get(media[0], {}).get("_type") == "Audio" or media[0] == "audio"
     read = read_recordings if is_audio else read_images
-    samples, notes = read(lambda: _contents(shards, media[0]), len(values), size, where)
-    if others := [name for name in schema.names if name not in (label, media[0])]:
+    samples, notes = read(lambda: _contents(shards, media[0]), sum(lengths), request.size, where)
+    if others := [name for name in schema.names if name not in used]:
         notes.append(f"Columns not used: {listed(others)}.")
     return labels.attach(samples, notes)
 

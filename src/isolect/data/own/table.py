@@ -8,13 +8,16 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from isolect.data.dataset import Dataset
-from isolect.data.own.labels import listed, number_labels
+from isolect.data.own.labels import Labels, Request, label_column, listed, number_labels, words_of
 from isolect.data.own.limits import MOST_COLUMNS, MOST_VALUES, check_limit
+from isolect.data.scaling import find_strays
 from isolect.errors import IsolectError
 
-_ROW_NAME = re.compile(r"(.*[ _])?id|index|unnamed: 0|__index_level_\d+__", re.IGNORECASE)
+_INDEX = re.compile(r"index|unnamed: 0|__index_level_\d+__", re.IGNORECASE)  # as pandas saves it
+_FEWEST_TO_TELL = 20  # rows
+_LARGEST = float(np.finfo(np.float32).max)
 _OTHER = {".": ",", ",": "."}
-_TRUTH = {"true": "1", "false": "0"}
+_TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def check_table_size(where: object, rows: int, columns: int) -> None:
@@ -25,8 +28,8 @@ def check_table_size(where: object, rows: int, columns: int) -> None:
 def read_rows(
     cells: pd.DataFrame,
     header: Sequence[str],
-    label_column: int,
     where: str,
+    request: Request,
     *,
     point_is_usual: bool = True,
     notes: Sequence[str] = (),
@@ -36,34 +39,73 @@ def read_rows(
     def cell(row: int, column: int) -> str:
         return f"Row {cells.index[row]}, column {header[column] or column + 1!r} of {where}"
 
-    columns = {k: cells.iloc[:, k] for k in range(len(header))}
-    values = columns.pop(label_column).astype(object)
-    labels = number_labels(
-        values.where(values.notna(), None).tolist(), where, lambda row: cell(row, label_column)
-    )
+    notes, at = list(notes), label_column(header, where, request)
+    columns = {k: cells.iloc[:, k] for k in range(len(header)) if k != at}
+    if request.labelled and at is not None:
+        values = cells.iloc[:, at].astype(object)
+        labels = number_labels(
+            values.where(values.notna(), None).tolist(), where, lambda row: cell(row, at)
+        )
+    else:
+        labels = Labels.absent(len(cells), where)
+        if at is not None:
+            notes.append(f"The column of labels was left out: {header[at]!r}.")
     # Row numbers are no features, and they would hide duplicate rows.
     if names := [k for k, column in columns.items() if _names_rows(header[k], k, column)]:
         unnamed = [header[k] or "(no name)" for k in names]
-        notes = [*notes, f"Columns left out because they only name the rows: {listed(unnamed)}."]
+        notes.append(f"Columns left out because they only name the rows: {listed(unnamed)}.")
         columns = {k: column for k, column in columns.items() if k not in names}
-    if not columns:
-        raise IsolectError(f"{where} has no columns besides its labels. Add numeric columns.")
-
     texts = {k: c.astype("string") for k, c in columns.items() if not is_numeric_dtype(c)}
     parsed = parse_numbers(texts, point_is_usual, cell)
-    samples = np.empty((len(cells), len(columns)), np.float32)
+    # Text with digits, such as $12 or a date, is a number in disguise, and is refused below.
+    wordy = [
+        k for k in texts if np.isnan(parsed[k]).all() and not texts[k].str.contains(r"\d").any()
+    ]
+    if wordy:
+        notes.append(
+            f"Columns left out because they hold no numbers: {listed([header[k] for k in wordy])}."
+        )
+        columns = {k: column for k, column in columns.items() if k not in wordy}
+    if not columns:
+        raise IsolectError(f"{where} has no columns of numbers besides its labels. Add some.")
+    # Double precision until scaling: float32 cannot tell Unix times a minute apart.
+    samples, strays = np.empty((len(cells), len(columns))), []
     for feature, (k, column) in zip(samples.T, columns.items(), strict=True):
-        with np.errstate(over="ignore"):
-            # Adding zero turns -0 into 0, so that equal rows have equal bytes.
-            feature[:] = (parsed[k] if k in parsed else column.to_numpy(float, na_value=np.nan)) + 0
-        if len(bad := np.flatnonzero(~np.isfinite(feature))):
+        # Adding zero turns -0 into 0, so that equal rows have equal bytes.
+        feature[:] = numbers = (
+            parsed[k] if k in parsed else column.to_numpy(float, na_value=np.nan)
+        ) + 0
+        if len(bad := np.flatnonzero(~(np.abs(numbers) <= _LARGEST))):
             raise _not_a_number(cell(bad[0], k), column.iloc[bad[0]], len(bad) == len(cells))
+        strays += [(row, k, numbers[row]) for row in np.flatnonzero(find_strays(numbers, numbers))]
+    if strays:
+        named = "; ".join(f"{cell(row, k)} holds {value:g}" for row, k, value in strays[:3])
+        notes.append(
+            "Cells far from the rest of their column, which scaling moves to the end of its "
+            f"range: {len(strays):,}. {named}."
+        )
     return labels.attach(samples, notes)
 
 
 def _names_rows(name: str, position: int, column: pd.Series) -> bool:
-    looks_so = _ROW_NAME.fullmatch(name) or (position == 0 and not name)
-    return bool(looks_so) and column.astype("string").is_unique
+    """Whether a column counts the rows, or is called an identifier and holds no measurements."""
+    words = words_of(name)
+    is_id = "id" in words[:1] + words[-1:]
+    is_index = _INDEX.fullmatch(name) or (position == 0 and not name)
+    # The first few cells rule most columns out cheaply. In short tables, anything counts up.
+    is_long = (
+        len(column) >= _FEWEST_TO_TELL and column.iloc[:_FEWEST_TO_TELL].astype("string").is_unique
+    )
+    if not (is_id or is_index or is_long):
+        return False
+    texts = column.astype("string")
+    if is_id or is_index:
+        return texts.is_unique or (is_id and not texts.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any())
+    if not (texts.str.fullmatch(r"[0-9]+").fillna(False).all() and texts.is_unique):
+        return False
+    numbers = texts.astype(float)
+    counts_rows = numbers.min() <= 1 and numbers.max() - numbers.min() == len(column) - 1
+    return bool(counts_rows) or name.lower().endswith("id")
 
 
 def _not_a_number(place: str, value: object, whole_column: bool) -> IsolectError:
