@@ -25,9 +25,9 @@ RULE = (
     f"{CONFIDENCE:.0%} interval for the mean over seeds. A claim is {REPRODUCED} if the interval "
     f"lies wholly inside the range, {NOT_REPRODUCED} if wholly outside it, and {INCONCLUSIVE} "
     f"otherwise. With fewer than {FEWEST_SEEDS} seeds it is always {INCONCLUSIVE}, and only the "
-    f"direction seen is given. So it is if over {MOST_FAILED:.0%} of the agents compared did not "
-    "learn or collapsed, unless the use of codes is itself the claim (Figs. 10 to 12). Other flags "
-    "change no verdict: they say how little it may mean."
+    f"direction seen is given. It is inconclusive, too, if over {MOST_FAILED:.0%} of the agents "
+    "compared did not learn or collapsed, unless the use of codes is itself the claim (Figs. 10 to "
+    "12). Other flags change no verdict: they say how little it may mean."
 )
 
 

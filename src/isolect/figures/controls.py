@@ -94,11 +94,11 @@ def compress_outliers(ax: Axes, losses: pd.DataFrame) -> None:
     if not 0 < 4 * knee < top:
         return
     ax.set_yscale("symlog", linthresh=knee, linscale=1.2 * math.log10(top / knee))
-    below = [tick for tick in MaxNLocator(4, steps=[1, 2, 5]).tick_values(0, knee) if tick < knee]
+    below = [tick for tick in MaxNLocator(3, steps=[1, 2, 5]).tick_values(0, knee) if tick < knee]
     above = LogLocator(subs=[1] if top > 30 * knee else [1, 3]).tick_values(knee, top)
     ticks = [*below, knee, *(tick for tick in above if 2 * knee < tick < top)]
     ax.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
-    ax.set_ylim(max(bottom, 0), top * (top / knee) ** 0.25)
+    ax.set_ylim(bottom and max(0.9 * ax.dataLim.y0, 0), top * (top / knee) ** 0.25)
     ax.axhline(knee, color=MUTED, linewidth=0.4)
     look: dict[str, Any] = {"ha": "right", "va": "bottom", "size": 5.8, "color": MUTED}
     ax.text(1, knee, "log scale ↑", transform=ax.get_yaxis_transform(), **look)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from itertools import product
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
 import numpy as np
@@ -164,13 +164,15 @@ def legend(figure: Any, lines: Lines, side: str = "lower") -> Legend:
 
 def tick_names(ax: Axes, names: Iterable[Any]) -> None:
     """Put the names at 0, 1, 2 ... along the x axis, aslant if they would touch."""
-    labels = list(map(str, names))
-    longest = max(len(line) for label in labels for line in label.splitlines())
-    room = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi  # inches
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(
-        range(len(labels)), labels, **slant if 0.06 * longest * len(labels) > room else {}
-    )
+    labels, figure = list(map(str, names)), cast(Figure, ax.figure)
+    inches = 0.06 * max(len(line) for label in labels for line in label.splitlines())
+    share = ax.get_position().width
+    slant: dict[str, Any] = {}
+    if inches * len(labels) > share * figure.get_figwidth():
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        # The page grows, or the names would squeeze the panel. Panels side by side each add a part.
+        figure.set_figheight(figure.get_figheight() + inches * max(share, 0.5))
+    ax.set_xticks(range(len(labels)), labels, **slant)
     ax.set_xlim(-0.6, len(labels) - 0.4)
 
 

@@ -32,7 +32,7 @@ def draw_codebook_sizes(pairs: pd.DataFrame) -> Figure:
 
 
 def draw_overlap_and_tokens(pairs: pd.DataFrame) -> Figure:
-    figure, axes = panels(2, 2, height=5)
+    figure, axes = panels(2, 2, height=4.8 + 0.1 * pairs["channel"].nunique())
     by_overlap = whole_messages(pairs[pairs["sweep"] == "overlap"])
     losses, spread = replicates(as_reached(by_overlap), ["channel", "overlap"])
     lines = channel_lines(losses["channel"])
