@@ -107,40 +107,26 @@ def vae_claims(pairs: pd.DataFrame) -> Iterator[Claim]:
     yield from _saving(high, "vq32", "vae", name="high_overlap_vae", statement=statement, below=0)
 
 
+def _half_wins(pairs: pd.DataFrame, half: str, name: str, statement: str) -> Iterator[Claim]:
+    other = "continuous" if half == "discrete" else "discrete"
+    return _saving(pairs, half, other, by="part", name=name, statement=statement, above=0)
+
+
 def masked_claims(pairs: pd.DataFrame) -> Iterator[Claim]:
     """The appendix's masked channels, and its hybrid with ae."""
     yield from _ranking(pairs, "masked_ae", "masked_vq16", "masked_vae")
-    yield from _saving(
-        pairs[pairs["channel"].str.startswith("hybrid_ae")],
-        "discrete",
-        "continuous",
-        by="part",
-        name="low_overlap_discrete_half_beats_ae_half",
-        statement="At low overlap, a hybrid's discrete half has a lower loss than its ae half",
-        above=0,
-    )
+    hybrid = pairs[pairs["channel"].str.startswith("hybrid_ae")]
+    statement = "At low overlap, a hybrid's discrete half has a lower loss than its ae half"
+    yield from _half_wins(hybrid, "discrete", "low_overlap_discrete_half_beats_ae_half", statement)
 
 
 def hybrid_claims(pairs: pd.DataFrame) -> Iterator[Claim]:
     """Fig. 16."""
-    yield from _saving(
-        pairs[pairs["overlap"] <= LOW_OVERLAP],
-        "continuous",
-        "discrete",
-        by="part",
-        name="low_overlap_vae_half_wins",
-        statement="At low overlap, a hybrid's vae half has a lower loss than its discrete half",
-        above=0,
-    )
-    yield from _saving(
-        pairs[pairs["overlap"] > HIGH_OVERLAP],
-        "discrete",
-        "continuous",
-        by="part",
-        name="high_overlap_discrete_half_wins",
-        statement=f"Above overlap {HIGH_OVERLAP}, a hybrid's discrete half has the lower loss",
-        above=0,
-    )
+    low, high = pairs[pairs["overlap"] <= LOW_OVERLAP], pairs[pairs["overlap"] > HIGH_OVERLAP]
+    statement = "At low overlap, a hybrid's vae half has a lower loss than its discrete half"
+    yield from _half_wins(low, "continuous", "low_overlap_vae_half_wins", statement)
+    statement = f"Above overlap {HIGH_OVERLAP}, a hybrid's discrete half has the lower loss"
+    yield from _half_wins(high, "discrete", "high_overlap_discrete_half_wins", statement)
 
 
 def paper_network_claims(pairs: pd.DataFrame) -> Iterator[Claim]:

@@ -47,7 +47,3 @@ def understood(losses: pd.DataFrame) -> float:
     if mean["own"] >= min(mean["blind"], mean["shuffled"]):
         return float("nan")
     return float((mean["shuffled"] - mean["stranger"]) / (mean["shuffled"] - mean["own"]))
-
-
-def seed_losses(pairs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    return mean_losses(pairs, [*by, "seed"])

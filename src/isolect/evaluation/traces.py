@@ -43,11 +43,7 @@ def tabulate_traces(
     needed = {"curves": "loss", "training": "validation_loss", "usage": "counts"}[of]
     traces = traces_with(needed, population)
     rows = pd.concat([tabulate(trace).assign(agent=agent) for agent, trace in enumerate(traces)])
-    rows = rows.merge(outcomes(traces, dataset, partition), on="agent")
-    if of == "training":  # its blind guess stands beside the validation loss
-        samples, split = load_experiment(dataset, partition)
-        rows["blind_loss"] = blind_loss(samples[split.validation])
-    write_table(rows, output)
+    write_table(rows.merge(outcomes(traces, dataset, partition), on="agent"), output)
 
 
 def curves(trace: Trace) -> pd.DataFrame:
@@ -82,11 +78,12 @@ def outcomes(traces: list[Trace], dataset: Path, partition: Path) -> pd.DataFram
     rows = []
     for agent, trace in enumerate(traces):
         # The blind guess for a training loss is the mean of the agent's own training samples.
-        seen = split.validation if "test_loss" in trace else split.train[agent]
+        loss = next(name for name in ("test_loss", "validation_loss", "loss") if name in trace)
+        seen = split.train[agent] if loss == "loss" else split.validation
         late = settled(trace["step"])
         row = {
             "agent": agent,
-            "settled_loss": float(trace.get("test_loss", trace["loss"])[late].mean()),
+            "settled_loss": float(trace[loss][late].mean()),
             "blind_loss": blind_loss(samples[seen[:: max(1, len(seen) // 2000)]]),
         }
         if "counts" in trace:

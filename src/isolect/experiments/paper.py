@@ -8,6 +8,7 @@ from isolect.experiments.sweeps import (
     LOW_OVERLAP,
     labelled,
     pair_tables,
+    populations,
     token_channels,
 )
 from isolect.pipeline.figure import Figure
@@ -18,7 +19,6 @@ from isolect.training.scales import SCALES
 HIGH_OVERLAP = 0.9
 # The reference recipe's unused codes need some 700 updates to return: longer than a laptop run.
 _SINGLE_MODEL_STRETCH = 3
-_WATCHED_AGENTS = 4  # in the figure `training`
 _CROSS_TRAINED_TOKENS = (1, 4, 32)
 # Ten agents that must agree on one language learn more slowly than one agent does.
 _CROSS_TRAINING_STRETCH = 2
@@ -27,7 +27,7 @@ _HYBRID = "hybrid_vae_vq16"
 _HALVED = ("masked_ae", "masked_vq16", "masked_vae", "hybrid_ae_vq16")
 # Beside a discrete half, the vae half carries nothing at a beta of 0.1, and barely any at 0.01.
 HYBRID_BETA = 0.001
-_TRACES = "isolect.evaluation.traces:tabulate_traces"
+_TRACES = "traces:tabulate_traces"
 
 
 def _with_chosen(plan: Plan, *channels: str) -> list[str]:
@@ -69,63 +69,46 @@ def codebook_size_table(plan: Plan, dataset: str) -> Task:
     return plan.collect(f"fig9_{dataset}", [task for tasks in sweep for task in tasks])
 
 
+def _evaluated(plan: Plan, name: str, step: str, trained: list[Task], **params: str) -> Task:
+    tables = [plan.evaluate(f"isolect.evaluation.{step}", p, **params) for p in trained]
+    return plan.collect(f"{name}_{trained[0].labels['dataset']}", tables)
+
+
 def picture_table(name: str, overlap: float, plan: Plan, dataset: str) -> Task:
-    populations = [plan.population(dataset, c, overlap, plan.seeds[0]) for c in plan.channels]
-    step = "isolect.evaluation.reconstructions:reconstruct_samples"
-    return plan.collect(f"{name}_{dataset}", [plan.evaluate(step, p) for p in populations])
+    trained = [plan.population(dataset, c, overlap, plan.seeds[0]) for c in plan.channels]
+    return _evaluated(plan, name, "reconstructions:reconstruct_samples", trained)
 
 
 def training_table(plan: Plan, dataset: str) -> Task:
-    populations = [
-        plan.population(dataset, channel, LOW_OVERLAP, seed, _WATCHED_AGENTS, validate=True)
-        for channel in plan.channels
-        for seed in plan.seeds
-    ]
-    tables = [plan.evaluate(_TRACES, p, of="training") for p in populations]
-    return plan.collect(f"training_{dataset}", tables)
+    trained = populations(plan, dataset, plan.channels, LOW_OVERLAP, agents=4, validate=True)
+    return _evaluated(plan, "training", _TRACES, trained, of="training")
 
 
 def embedding_table(plan: Plan, dataset: str) -> Task:
-    populations = [plan.population(dataset, "vq1", None, seed) for seed in plan.seeds]
-    step = "isolect.evaluation.codebooks:compare_codebooks"
-    return plan.collect(f"fig2_{dataset}", [plan.evaluate(step, p) for p in populations])
+    trained = populations(plan, dataset, ["vq1"], None)
+    return _evaluated(plan, "fig2", "codebooks:compare_codebooks", trained)
 
 
 def single_model_table(name: str, of: str, plan: Plan, dataset: str) -> Task:
     """One agent on all the data, for every number of tokens and both recipes."""
     steps = _stretched(plan, dataset, _SINGLE_MODEL_STRETCH)
-    models = [
-        plan.population(dataset, channel, None, seed, agents=1, recipe=recipe, steps=steps)
-        for recipe in RECIPES
-        for channel in token_channels(plan, dataset)
-        for seed in plan.seeds
-    ]
-    return plan.collect(f"{name}_{dataset}", [plan.evaluate(_TRACES, m, of=of) for m in models])
+    sweep = partial(populations, plan, dataset, token_channels(plan, dataset), None, agents=1)
+    trained = [model for recipe in RECIPES for model in sweep(recipe=recipe, steps=steps)]
+    return _evaluated(plan, name, _TRACES, trained, of=of)
 
 
 def distance_table(plan: Plan, dataset: str) -> Task:
-    channels = token_channels(plan, dataset)
-    populations = [
-        plan.population(dataset, channel, LOW_OVERLAP, seed, recipe=recipe)
-        for recipe in RECIPES
-        for channel in dict.fromkeys([channels[0], channels[-1]])
-        for seed in plan.seeds
-    ]
-    step = "isolect.evaluation.codebooks:track_distances"
-    return plan.collect(f"fig13_{dataset}", [plan.evaluate(step, p) for p in populations])
+    fewest, *more = token_channels(plan, dataset)
+    sweep = partial(populations, plan, dataset, [fewest, *more[-1:]], LOW_OVERLAP)
+    trained = [population for recipe in RECIPES for population in sweep(recipe=recipe)]
+    return _evaluated(plan, "fig13", "codebooks:track_distances", trained)
 
 
 def cross_training_table(plan: Plan, dataset: str) -> Task:
     steps = _stretched(plan, dataset, _CROSS_TRAINING_STRETCH)
-    tokens = token_channels(plan, dataset, _CROSS_TRAINED_TOKENS)
-    populations = [
-        plan.population(dataset, channel, None, seed, together=True, steps=steps)
-        for channel in _with_chosen(plan, "ae", *tokens)
-        for seed in plan.seeds
-    ]
-    return plan.collect(
-        f"fig14_{dataset}", [plan.evaluate(_TRACES, p, of="curves") for p in populations]
-    )
+    channels = _with_chosen(plan, "ae", *token_channels(plan, dataset, _CROSS_TRAINED_TOKENS))
+    trained = populations(plan, dataset, channels, None, together=True, steps=steps)
+    return _evaluated(plan, "fig14", _TRACES, trained, of="curves")
 
 
 def _overlaps_up_to_all(plan: Plan, dataset: str) -> list[float]:
@@ -158,17 +141,11 @@ def halves_table(plan: Plan, dataset: str) -> Task:
 
 def paper_network_table(plan: Plan, dataset: str) -> Task:
     """The same few agents twice: at the paper's size and recipe, and at the laptop's."""
-    chosen = {
-        "agents": 4,
-        "steps": SCALES["paper"]["steps"],
-        **plan.config.get("paper_network", {}),
-    }
-    sizes = {scale: Plan({**plan.config, "scale": scale}) for scale in ("laptop", "paper")}
-    tables = []
-    for size, sized in sizes.items():
-        settings = sized.settings(dataset, "ae")
+    chosen, tables = {"agents": 4, **plan.config.get("paper_network", {})}, []
+    for size in ("laptop", "paper"):
+        settings = Plan({**plan.config, "scale": size}).settings(dataset, "ae")
         changes = {name: getattr(settings, name) for name in ("width", "batch_size", "recipe")}
-        steps = chosen["steps"] if size == "paper" else settings.steps
+        steps = chosen.get("steps", SCALES[size]["steps"]) if size == "paper" else settings.steps
         changes |= {"agents": chosen["agents"], "steps": 2 if plan.smoke else steps}
         channels = _with_chosen(plan, "ae", "vq1", "vq32")
         pairs = pair_tables(plan, dataset, channels, network="paper", **changes)
@@ -327,7 +304,7 @@ FIGURES = [
         training_table,
         "isolect.figures.paper.curves:draw_training",
         "Losses during training",
-        f"The first {_WATCHED_AGENTS} agents at overlap 0.1, each with its own listener. The "
+        "The first four agents at overlap 0.1, each with its own listener. The "
         "training loss is on an agent's own data, averaged since the record before. The validation "
         "loss is on held-out samples of all classes, and never feeds training. If it is still "
         "falling at the end, more steps would help.",

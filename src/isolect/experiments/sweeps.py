@@ -1,6 +1,6 @@
 """The values that the paper's experiments run over. Figures share agents by sharing these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,21 +18,25 @@ def token_channels(plan: Plan, dataset: str, tokens: Iterable[int] = TOKENS) -> 
     return [f"vq{count}" for count in plan.thin(n for n in tokens if latent_dim % n == 0)]
 
 
+def populations(
+    plan: Plan, dataset: str, channels: Iterable[str], overlap: float | None, **changes: Any
+) -> list[Task]:
+    """One for every channel and seed."""
+    return [
+        plan.population(dataset, c, overlap, s, **changes) for c in channels for s in plan.seeds
+    ]
+
+
 def pair_tables(
     plan: Plan,
     dataset: str,
     channels: Iterable[str],
-    overlaps: Iterable[float] = (LOW_OVERLAP,),
+    overlaps: Sequence[float] = (LOW_OVERLAP,),
     **changes: Any,
 ) -> list[Task]:
     """Algorithm 1 and its validation, for every channel, overlap and seed."""
-    overlaps = list(overlaps)
-    return [
-        plan.pairs(plan.population(dataset, channel, overlap, seed, **changes))
-        for channel in channels
-        for overlap in overlaps
-        for seed in plan.seeds
-    ]
+    sweep = (populations(plan, dataset, [c], p, **changes) for c in channels for p in overlaps)
+    return [plan.pairs(population) for some in sweep for population in some]
 
 
 def labelled(tasks: Iterable[Task], **labels: Any) -> list[Task]:

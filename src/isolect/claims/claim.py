@@ -1,1 +1,0 @@
-from isolect.claims.verdicts import Claim, as_row  # noqa: F401
