@@ -39,6 +39,7 @@ class Message:
     codebook: Codebook
     fingerprint: str  # the speaker's; empty if unknown
     rounding: Rounding | None  # the levels that the continuous values lie on
+    listener: str  # the fingerprint of the agent that it was translated for, if any
 
     def __init__(
         self,
@@ -47,6 +48,7 @@ class Message:
         codebook: Codebook | Tensor | np.ndarray | None = None,
         fingerprint: str = "",
         rounding: Rounding | None = None,
+        listener: str = "",
     ) -> None:
         dim = vectors.shape[-1]
         if isinstance(codebook, Codebook):
@@ -58,7 +60,7 @@ class Message:
             if codebook.dim != dim:  # the indices are only a part of the message
                 codebook = Codebook(dim, Rate(values=dim))
         vars(self).update(vectors=vectors, indices=indices, codebook=codebook)
-        vars(self).update(fingerprint=fingerprint, rounding=rounding)
+        vars(self).update(fingerprint=fingerprint, rounding=rounding, listener=listener)
 
     @classmethod
     def from_transmissions(

@@ -23,6 +23,8 @@ class Channel(nn.Module):
     """
 
     alphabet: tuple[int, ...] = ()  # one size for each index of a vector
+    # How many of a vector's first places cross as they are. None: all, or none beside an alphabet.
+    continuous_values: int | None = None
     snr_db: float | None = None
     uses: int | None = None  # complex symbols per vector if analogue; None: one for two values
     # Random draws come from this; None is torch's global generator. Training seeds either one.
@@ -34,6 +36,10 @@ class Channel(nn.Module):
     stackable = False
     # False asks for torch's own operations, where a channel has faster ones for the CPU.
     use_kernels = True
+    # False keeps what a channel learns without gradients from a process group's other ranks.
+    distributed = True
+    # False promises a quantiser that its codes are seeded, where it cannot look (off the kernels).
+    fresh = True
 
     def __init_subclass__(cls) -> None:
         """A subclass has code of its own, so it is stacked only on its own promise."""
@@ -64,11 +70,12 @@ class Channel(nn.Module):
                 f"{type(self).__name__}.alphabet is {self.alphabet!r}. Give one whole size for "
                 "each index of a vector, as in (8,) * 24."
             )
-        if len(sizes):
-            return Rate(tuple(sizes.tolist()))
-        if self.snr_db is None:
-            return Rate(values=self.dim)
-        return Rate((), self.dim, self.uses or -(-self.dim // 2), float(self.snr_db))
+        alphabet, values = tuple(sizes.tolist()), self.continuous_values
+        if values is None:
+            values = 0 if alphabet else self.dim
+        if self.snr_db is None or not values:
+            return Rate(alphabet, values)
+        return Rate(alphabet, values, self.uses or -(-values // 2), float(self.snr_db))
 
     def statistics(self) -> dict[str, Tensor]:
         """Measures of the latest training batch, for the trace."""
@@ -82,9 +89,16 @@ class Channel(nn.Module):
 def check_transmission(channel: Channel, sent: Transmission) -> None:
     """Refuse a channel whose output, in evaluation mode, is not what its rate states."""
     name, rate, (vectors, indices, _) = type(channel).__name__, channel.vector_rate, sent
+    if vectors.shape[-1] != channel.dim or not 0 <= rate.values <= channel.dim:
+        raise IsolectError(
+            f"{name} returns vectors of {vectors.shape[-1]} values, but states dim={channel.dim}, "
+            f"of which {rate.values} are continuous. Pass the true size to Channel.__init__."
+        )
     if indices is None:
         if rate.alphabet:
             raise IsolectError(f"{name} has an alphabet but returns no indices. Return them.")
+        if vectors[..., rate.values :].any():
+            raise IsolectError(f"{name} sends more than its continuous_values. Count them all.")
         return
     if not rate.alphabet:
         raise IsolectError(

@@ -64,20 +64,28 @@ class Codebook:
 
     @classmethod
     def of_codes(cls, codes: Any, tokens: int, values: int = 0, dim: int = 0) -> "Codebook":
-        """`values` floats, `tokens` rows of `codes` (L, d) side by side, then zeros up to `dim`."""
+        """`values` floats, `tokens` rows of `codes` (L, d) side by side, then zeros up to `dim`.
+
+        Codes (tokens, L, d) are stages, whose rows add up.
+        """
         if not isinstance(codes, Tensor):
-            codes = torch.from_numpy(np.array(codes, np.float32))
+            codes = np.asarray(codes)
+            codes = torch.from_numpy(
+                codes.astype("f4") if codes.dtype.kind in "iuf" else np.ones(0)
+            )
         codes = codes.detach().to("cpu", torch.float32)
-        if codes.ndim != 2 or 0 < dim < values + tokens * codes.shape[1]:
+        if not _fit(codes, tokens, dim - values if dim else MAX_DIM):
             raise IsolectError(
                 f"Codes of shape {tuple(codes.shape)} do not make this message's vectors. Pass "
                 "the speaker itself, or its message.codebook."
             )
-        size, width = codes.shape
-        layout = [(0, values + token * width) for token in range(tokens)]
-        dim = dim or values + tokens * width
+        *stages, size, width = codes.shape
+        layout = [(n, values) if stages else (0, values + n * width) for n in range(tokens)]
+        dim = dim or layout[-1][1] + width
         rate = Rate((size,) * tokens, values)
-        return cls(dim, rate, Tables([codes], layout, torch.zeros(dim)), codes)
+        return cls(
+            dim, rate, Tables(list(codes) if stages else [codes], layout, torch.zeros(dim)), codes
+        )
 
     def decode(self, indices: Tensor) -> Tensor:
         """(..., tokens) -> (..., dim), with zeros where continuous values go."""
@@ -88,23 +96,6 @@ class Codebook:
             )
         return self.decoder(indices)
 
-    # Until translation/link.py has gone, which takes a message's codebook for a tensor.
-    def cpu(self) -> Any:
-        return self.codes
-
-    def __getitem__(self, indices: Any) -> Any:
-        return self.cpu()[indices]
-
-    def __len__(self) -> int:
-        return len(self.cpu()) if self.codes is not None else 0
-
-    def numel(self) -> int:
-        return self.cpu().numel()
-
-    @property
-    def shape(self) -> Any:
-        return self.cpu().shape
-
     @cached_property
     def tables(self) -> Tables | None:
         """`decode` as data; None unless it is a sum of one term for each index."""
@@ -114,12 +105,10 @@ class Codebook:
         trial = torch.randint(1 << 62, (64, len(alphabet)), generator=random)
         trial %= torch.tensor(alphabet)
         wanted, codes = self.decode(trial), self.codes
-        if codes is not None and codes.ndim == 2 and set(alphabet) == {len(codes)}:
-            spare = self.dim - self.rate.values - len(alphabet) * codes.shape[1]
-            if spare >= 0:
-                shared = Codebook.of_codes(codes, len(alphabet), self.rate.values, self.dim)
-                if torch.equal(shared.decode(trial), wanted):
-                    return shared.tables
+        if codes is not None and _fit(codes, len(alphabet), self.dim - self.rate.values):
+            plain = Codebook.of_codes(codes, len(alphabet), self.rate.values, self.dim)
+            if plain.rate == self.rate and torch.equal(plain.decode(trial), wanted):
+                return plain.tables
         tables = _tabulate(self.decode, alphabet, self.dim)
         return tables if tables and agree(tables(trial), wanted) else None
 
@@ -177,6 +166,12 @@ class Codebook:
             raise damaged("codebook", "its tables are past the limit")
         offset = torch.from_numpy(reader.floats(dim)) if reader.rest else torch.zeros(dim)
         return cls(dim, bare.rate, Tables(tables, [(n, first) for n, first in layout], offset))
+
+
+def _fit(codes: Tensor, tokens: int, room: int) -> bool:
+    if codes.ndim == 3:
+        return len(codes) == tokens and codes.shape[2] <= room
+    return codes.ndim == 2 and 0 < tokens * codes.shape[1] <= room
 
 
 def _check_limits(dim: int, indices: int, size: int) -> None:

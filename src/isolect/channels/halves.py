@@ -1,14 +1,11 @@
 """Channels that treat the two halves of the latent vector differently (Fig. 15, Eq. 7)."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from isolect.channels.base import Channel, Transmission
 from isolect.channels.lookup import build_channel, halves
-from isolect.channels.rate import Rate
 from isolect.channels.settings import ChannelSettings
 
 
@@ -19,7 +16,8 @@ class Hybrid(Channel):
 
     def __init__(self, continuous: Channel, discrete: Channel) -> None:
         super().__init__(continuous.dim + discrete.dim, continuous.input_dim + discrete.input_dim)
-        self.continuous, self.discrete, self.alphabet = continuous, discrete, discrete.alphabet
+        self.continuous, self.discrete = continuous, discrete
+        self.alphabet, self.continuous_values = discrete.alphabet, continuous.dim
 
     def forward(self, latents: Tensor) -> Transmission:
         inputs = latents.split([self.continuous.input_dim, self.discrete.input_dim], dim=-1)
@@ -30,10 +28,6 @@ class Hybrid(Channel):
     def decode(self, indices: Tensor) -> Tensor:
         """With zeros where the continuous values go."""
         return functional.pad(self.discrete.decode(indices), (self.continuous.dim, 0))
-
-    @property
-    def vector_rate(self) -> Rate:
-        return replace(self.continuous.vector_rate, alphabet=self.alphabet)
 
     @property
     def codebook(self) -> Tensor | None:
@@ -54,7 +48,8 @@ class Masked(Channel):
 
     def __init__(self, kept: Channel) -> None:
         super().__init__(2 * kept.dim, kept.input_dim)
-        self.kept, self.alphabet = kept, kept.alphabet
+        self.kept = kept
+        self.alphabet, self.continuous_values = kept.alphabet, kept.vector_rate.values
 
     def forward(self, latents: Tensor) -> Transmission:
         vectors, indices, loss = self.kept(latents)
@@ -62,10 +57,6 @@ class Masked(Channel):
 
     def decode(self, indices: Tensor) -> Tensor:
         return functional.pad(self.kept.decode(indices), (0, self.kept.dim))
-
-    @property
-    def vector_rate(self) -> Rate:
-        return self.kept.vector_rate
 
     @property
     def codebook(self) -> Tensor | None:

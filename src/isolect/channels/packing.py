@@ -14,7 +14,6 @@ from isolect.errors import IsolectError
 VERSION = 2
 MAX_SYMBOLS = 1 << 24  # in one index's range: all that constriction's 24-bit chances tell apart
 _CHECKSUM_BYTES = 8
-_MAX_COUNTS = 1 << 22  # that the adaptive model keeps; larger alphabets are packed evenly
 _EVEN, _ADAPTIVE = b"E", b"A"
 
 
@@ -60,7 +59,7 @@ def pack(symbols: np.ndarray, alphabet: Sequence[int], entropy_coded: bool = Fal
     if symbols.size and ((symbols < 0) | (symbols >= np.array(alphabet))).any():
         raise IsolectError("A symbol lies outside its alphabet. Give each column's true range.")
     packed = []
-    for way in [_EVEN, _ADAPTIVE] if entropy_coded and sum(alphabet) <= _MAX_COUNTS else [_EVEN]:
+    for way in [_EVEN, _ADAPTIVE] if entropy_coded and _countable(alphabet) else [_EVEN]:
         encoder = constriction.stream.queue.RangeEncoder()
         for place, model in _MODELS[way](symbols, alphabet):
             encoder.encode(symbols[place].ravel(), model)
@@ -71,7 +70,7 @@ def pack(symbols: np.ndarray, alphabet: Sequence[int], entropy_coded: bool = Fal
 def unpack(data: bytes | memoryview, rows: int, alphabet: Sequence[int]) -> np.ndarray:
     """Undo `pack`. The caller limits `rows`: a few entropy-coded bytes can hold very many."""
     way, words = bytes(data[:1]), data[1:]
-    if way not in _MODELS or len(words) % 4 or (way == _ADAPTIVE and sum(alphabet) > _MAX_COUNTS):
+    if way not in _MODELS or len(words) % 4 or (way == _ADAPTIVE and not _countable(alphabet)):
         raise damaged("data", "its symbols are packed in no known way")
     if way == _EVEN:
         bits = rows * sum(map(index_bits, alphabet))
@@ -88,6 +87,11 @@ def unpack(data: bytes | memoryview, rows: int, alphabet: Sequence[int]) -> np.n
     if (symbols >= np.array(alphabet)).any():
         raise damaged("data", "a symbol lies outside its alphabet")
     return symbols
+
+
+def _countable(alphabet: Sequence[int]) -> bool:
+    """Whether the adaptive model's counts are few enough. If not, symbols are packed evenly."""
+    return len(alphabet) <= 1 << 16 and sum(alphabet) <= 1 << 22
 
 
 def _columns_by_size(alphabet: Sequence[int]) -> dict[int, list[int]]:
