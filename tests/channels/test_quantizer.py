@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from isolect import IsolectError, MultiTokenQuantizer
 from isolect.channels import quantizer as module
+from isolect.channels.kmeans import PATIENCE
 
 
 @pytest.fixture(autouse=True, params=[True, False], ids=["kernels", "torch"])
@@ -62,7 +63,7 @@ def test_robust_starts_from_the_data():
 @pytest.mark.parametrize(("recipe", "expected"), [("robust", 1.0), ("reference", 1000.0)])
 def test_only_robust_restarts_a_dead_code(recipe, expected):
     quantizer = with_codes([0.0, 1000.0], tokens=1, recipe=recipe)
-    for _ in range(module.PATIENCE):
+    for _ in range(PATIENCE):
         assert quantizer.codebook[1].item() > 900
         quantizer(torch.ones(4, 1))
     assert quantizer.codebook[1].item() == pytest.approx(expected, rel=1e-2)

@@ -88,7 +88,18 @@ def channel_modules(name: str) -> list[str]:
 
 
 def build_channel(settings: ChannelSettings) -> "Channel":
+    from isolect.channels.base import Channel
+
     check_channel(settings)
     builder = _look_up(settings.channel)[0]
     build: Builder = pkgutil.resolve_name(builder) if isinstance(builder, str) else builder
-    return build(settings)
+    channel = build(settings)
+    if not isinstance(channel, Channel):
+        raise IsolectError(
+            f"The builder of {settings.channel} returned a {type(channel).__name__}. "
+            "Return an instance of a subclass of isolect.Channel."
+        )
+    for part in channel.modules():
+        if isinstance(part, Channel):
+            part.distributed = False  # agents share nothing, even if their processes form a group
+    return channel

@@ -1,22 +1,24 @@
 """`vqN`: each latent vector travels as N indices into one shared codebook (Eq. 1 and 3)."""
 
-from typing import Any
+import math
+from collections import deque
+from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.nn import functional
+from torch.utils.module_tracker import ModuleTracker
 
 from isolect.channels.base import Channel, Transmission
+from isolect.channels.kmeans import Update, by_token, draw, interleave, total
 from isolect.channels.lookup import check_tokens, number_in
-from isolect.channels.search import Assignment, count_codes, nearest_codes, nearest_codes_in_torch
+from isolect.channels.search import Search, count_codes, nearest_codes, nearest_codes_in_torch
 from isolect.channels.settings import ChannelSettings, Recipe
 from isolect.errors import IsolectError
 
-EPSILON = 1e-5  # Laplace smoothing of the counts
-# A code is dead once it has gone unused for this many updates, and for this many times the
-# look-ups that would reach each code once.
-PATIENCE = 5
-_VALUES_AT_ONCE = 1 << 22  # bounds memory, and the rounding of a float32 sum
+_TRACKER = ModuleTracker()  # knows whether a backward pass is running
+_CALLS_KEPT, _VALUES_KEPT = 256, 1 << 21  # of past codebooks, for activation checkpointing
+_VALUES_AT_ONCE = 1 << 22  # bounds the rounding of a float32 sum
 
 
 class _StraightThrough(torch.autograd.Function):
@@ -24,20 +26,24 @@ class _StraightThrough(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, latents: Tensor, codes: list[Tensor]) -> tuple[Tensor, Tensor]:
-        error, gaps = latents.new_zeros(()), []
-        pieces = (values.reshape(-1).split(_VALUES_AT_ONCE) for values in (latents, codes[0]))
-        for latent_piece, code_piece in zip(*pieces, strict=True):
-            gap = latent_piece - code_piece
-            error += gap.dot(gap)
-            gaps += [gap] if ctx.needs_input_grad[0] else []
-        ctx.save_for_backward(*gaps)
-        return codes[0], error / max(latents.numel(), 1)
+        gap = latents - codes[0]
+        ctx.save_for_backward(gap)
+        flat, size = gap.reshape(-1), max(gap.numel(), 1)
+        pieces = flat.split(_VALUES_AT_ONCE) if size > _VALUES_AT_ONCE else [flat]
+        return codes[0], latents.new_tensor(sum(piece.dot(piece).item() for piece in pieces) / size)
 
     @staticmethod
     def backward(ctx: Any, from_codes: Tensor, from_error: Tensor) -> tuple[Tensor, None]:
-        gaps = ctx.saved_tensors
-        gap = (gaps[0] if len(gaps) == 1 else torch.cat(gaps)).view(from_codes.shape)
-        return torch.addcmul(from_codes, gap, from_error, value=2 / max(gap.numel(), 1)), None
+        (gap,) = ctx.saved_tensors
+        return from_codes.add(gap, alpha=2 * from_error.item() / max(gap.numel(), 1)), None
+
+
+class _Call(NamedTuple):
+    """What it takes to recognise a training call, and to give its result again."""
+
+    signature: Tensor
+    drawn: Tensor | None
+    searched: list[Tensor]
 
 
 class MultiTokenQuantizer(Channel):
@@ -49,6 +55,8 @@ class MultiTokenQuantizer(Channel):
     `recipe="robust"` starts codes from the first batch, restarts dead ones from data and updates
     once per call. `recipe="reference"` starts them standard normal with counts of zero, never
     restarts them, and updates once per token, in order.
+
+    In a process group all ranks learn one codebook, unless `distributed` is False.
     """
 
     thread_safe = stackable = True
@@ -66,6 +74,7 @@ class MultiTokenQuantizer(Channel):
         commitment: float = 0.25,
         decay: float = 0.99,
         recipe: Recipe = "robust",
+        distributed: bool = True,
     ) -> None:
         ChannelSettings(  # refuses what is out of range
             latent_dim=dim,
@@ -77,46 +86,60 @@ class MultiTokenQuantizer(Channel):
         check_tokens(dim, tokens)
         super().__init__(dim)
         self.tokens, self.commitment, self.decay, self.recipe = tokens, commitment, decay, recipe
-        self.alphabet = (codebook_size,) * tokens
+        self.alphabet, self.distributed = (codebook_size,) * tokens, distributed
         shape = codebook_size, dim // tokens
         self.register_buffer("codebook", torch.randn(shape, dtype=torch.float32))
         self.register_buffer("sums", torch.randn(shape, dtype=torch.float32))
         self.register_buffer("counts", torch.zeros(codebook_size, dtype=torch.float32))
         self.register_buffer("idle", torch.zeros(codebook_size, dtype=torch.int64))
         self.register_buffer("updates", torch.zeros((), dtype=torch.int64))
-        self._latest: tuple[Tensor, Tensor] | None = None
+        self._latest: list[Tensor] = []  # the last training call's indices and error
+        per_call = codebook_size * (dim if recipe == "reference" else shape[1])
+        self._calls: deque[_Call] = deque(maxlen=min(max(_VALUES_KEPT // per_call, 8), _CALLS_KEPT))
 
-    def forward(self, latents: Tensor) -> Transmission:
-        """(..., dim) -> quantized (..., dim), indices (..., tokens), loss."""
+    def forward(self, latents: Tensor, mask: Tensor | None = None) -> Transmission:
+        """(..., dim) -> quantized (..., dim), indices (..., tokens), loss.
+
+        Where `mask` (...) is False, a vector is padding: it gives zeros, and has no part in the
+        loss or in learning.
+        """
         if latents.shape[-1:] != (self.dim,):
             raise IsolectError(
                 f"The quantizer takes vectors of {self.dim} values on the last axis, but got shape "
                 f"{tuple(latents.shape)}. Move the channel axis last, as in x.movedim(1, -1)."
             )
-        if self.codebook.dtype != torch.float32:
+        codebook = self.codebook
+        if codebook.dtype != torch.float32:
             raise IsolectError(
                 "The codebook must stay float32. Call .float() on the quantizer; "
                 "it accepts latents of any floating type."
             )
-        exact = latents.float()
-        segments = exact.detach().reshape(-1, self.codebook.shape[1])
-        learning = self.training and len(segments) > 0
-        if not learning:
-            indices, quantized = self._search(segments)[:2]
-        elif self.recipe == "robust":
-            indices, quantized = self._learn_at_once(segments)
-        else:
-            indices, quantized = self._learn_token_by_token(segments)
+        exact, real = latents.float(), None
+        if mask is not None:
+            if mask.dtype != torch.bool or mask.shape != latents.shape[:-1]:
+                raise IsolectError(
+                    f"The mask is {mask.dtype} of shape {tuple(mask.shape)}. Give booleans of "
+                    f"shape {tuple(latents.shape[:-1])}, which are False for padding."
+                )
+            exact = exact.where(mask[..., None], 0)
+            real = mask.reshape(-1, 1).expand(-1, self.tokens).flatten()
+        tracing = torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting()
+        segments = exact.detach().reshape(-1, codebook.shape[1])
+        indices, quantized = self._assign(segments, real, tracing)
         quantized = quantized.view(exact.shape).detach()
-        if self._on_kernels:
+        indices = indices.view(*latents.shape[:-1], self.tokens)
+        if mask is not None:
+            quantized, indices = quantized.where(mask[..., None], 0), indices * mask[..., None]
+        if self._on_kernels and not tracing:
             # In a list, autograd does not take the codes for an input that is being returned.
             quantized, error = _StraightThrough.apply(exact, [quantized])
         else:
-            error = (exact - quantized).square().sum() / max(exact.numel(), 1)
+            error = (exact - quantized).square().sum() / torch.sym_max(exact.numel(), 1)
             quantized = quantized + (exact - exact.detach())
-        indices = indices.view(*latents.shape[:-1], self.tokens)
-        if learning:
-            self._latest = indices, error.detach()
+        if mask is not None:
+            error = error * mask.numel() / mask.sum().clamp(min=1)
+        if self.training and not tracing and len(segments):
+            self._latest[:] = indices if mask is None else indices[mask], error.detach()
         return Transmission(quantized.to(latents.dtype), indices, self.commitment * error)
 
     def decode(self, indices: Tensor) -> Tensor:
@@ -129,7 +152,7 @@ class MultiTokenQuantizer(Channel):
         return functional.embedding(indices.long(), self.codebook).flatten(-2)
 
     def statistics(self) -> dict[str, Tensor]:
-        if self._latest is None:
+        if not self._latest:
             return {}
         indices, error = self._latest
         rows, size = indices.view(-1, self.tokens), len(self.codebook)
@@ -151,46 +174,133 @@ class MultiTokenQuantizer(Channel):
         """Off the CPU's kernels, no line may read a tensor's value: the host would have to wait."""
         return self.use_kernels and self.codebook.is_cpu
 
-    def _search(self, segments: Tensor) -> Assignment:
-        search = nearest_codes if self._on_kernels else nearest_codes_in_torch
-        return search(segments, self.codebook)
+    def train(self, mode: bool = True) -> Self:
+        if not mode:
+            self._calls.clear()
+        return super().train(mode)
 
-    def _learn_at_once(self, segments: Tensor) -> tuple[Tensor, Tensor]:
-        size, count = len(self.codebook), len(segments)
-        drawn = torch.randint(count, (size,), generator=self.generator, device=segments.device)
-        self._restart((self.updates == 0).expand(size), segments, drawn)
-        found = self._search(segments)
-        self._update(found)
-        self.idle.add_(1).mul_(found.counts == 0)
-        self._restart(self.idle >= PATIENCE * -(-size // count), segments, drawn)
-        return found.indices, found.quantized
+    def _assign(
+        self, segments: Tensor, real: Tensor | None, tracing: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Each segment's index and code. In training, the `real` ones also move the codes."""
+        if not self.training:
+            search = _search_op if tracing else _search
+            return search(segments, self.codebook, self._on_kernels)
+        state = [self.codebook, self.sums, self.counts, self.idle, self.updates]
+        turns = self.tokens if self.recipe == "reference" else 0
+        options = turns, self.decay, self._on_kernels, self.distributed
+        if tracing:
+            return _learn_op(segments, real, state, *options)
+        if _TRACKER.is_bw:
+            return self._repeat(segments, real)
+        may_read = self._on_kernels or real is not None  # selecting by a mask waits anyway
+        indices, quantized, call = _learn(
+            segments, real, state, *options, self.generator, self.fresh, may_read
+        )
+        if len(segments):
+            self._calls.append(call)
+            if self.fresh and not may_read:
+                self.fresh = False
+        return indices, quantized
 
-    def _learn_token_by_token(self, segments: Tensor) -> tuple[Tensor, Tensor]:
-        results = []
-        for token in segments.unflatten(0, (-1, self.tokens)).unbind(1):
-            results.append(self._search(token))
-            self._update(results[-1])
-        indices = torch.stack([found.indices for found in results], dim=1)
-        return indices, torch.stack([found.quantized for found in results], dim=1)
+    def _repeat(self, segments: Tensor, real: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Activation checkpointing is running a call again: search its codes, and learn nothing."""
+        learnt = segments if real is None else segments[real]
+        drawn = None
+        if self.recipe == "robust" and self.generator is None:  # later layers count on this draw
+            drawn = draw(len(learnt), len(self.codebook), None, segments.device)
+        signature = _signature(learnt).nan_to_num(0, 0, 0)
 
-    def _update(self, found: Assignment) -> None:
-        counts = self.counts.lerp(found.counts.float(), 1 - self.decay)
-        total = counts.sum()
-        self.counts.copy_((counts + EPSILON) * (total / (total + len(counts) * EPSILON)))
-        # An unused code's sum decays into denormals, which some processors handle slowly.
-        self.sums.copy_(functional.hardshrink(self.sums.lerp(found.sums, 1 - self.decay), 1e-30))
-        self.codebook.copy_(self.sums / self.counts.unsqueeze(1))
-        self.updates.add_(1)
+        def unlikeness(call: _Call) -> tuple[float, bool]:
+            gap = (call.signature.nan_to_num(0, 0, 0) - signature).abs().item()
+            return gap, drawn is None or call.drawn is None or not torch.equal(call.drawn, drawn)
 
-    def _restart(self, dead: Tensor, segments: Tensor, drawn: Tensor) -> None:
-        """Move the nth dead code onto segment `drawn[n]`, with the weight of one look-up."""
-        if self._on_kernels and not dead.any():
-            return
-        fresh = segments.index_select(0, drawn[dead.cumsum(0) - 1])
-        self.codebook.copy_(fresh.where(dead[:, None], self.codebook))
-        self.sums.copy_((fresh * (1 - self.decay)).where(dead[:, None], self.sums))
-        self.counts.masked_fill_(dead, 1 - self.decay)
-        self.idle.masked_fill_(dead, 0)
+        call = min(reversed(self._calls), key=unlikeness, default=None)
+        if not len(segments):
+            return _search(segments, self.codebook, self._on_kernels)
+        if call is None or unlikeness(call)[0] > 1e-4 * signature.abs():
+            raise IsolectError(
+                "Activation checkpointing repeats a call that is not among the quantizer's last "
+                f"{self._calls.maxlen}. Call backward sooner, or keep it out of the checkpoint."
+            )
+        search, parts = _searcher(self._on_kernels), by_token(segments, len(call.searched))
+        return interleave(list(map(search, parts, call.searched)))
+
+
+def _searcher(on_kernels: bool) -> Search:
+    return nearest_codes if on_kernels else nearest_codes_in_torch
+
+
+def _search(segments: Tensor, codebook: Tensor, on_kernels: bool) -> tuple[Tensor, Tensor]:
+    return _searcher(on_kernels)(segments, codebook)[:2]
+
+
+def _signature(segments: Tensor) -> Tensor:
+    """A number that tells batches apart, and is finite only if the batch is."""
+    values = segments.reshape(-1)
+    front = values[: (len(values) + 1) // 2]
+    return front.dot(values[len(values) // 2 :]) + front.sum()
+
+
+def _learn(
+    segments: Tensor,
+    real: Tensor | None,
+    state: list[Tensor],
+    turns: int,
+    decay: float,
+    on_kernels: bool,
+    share: bool,
+    generator: torch.Generator | None = None,
+    fresh: bool = True,
+    may_read: bool = True,
+) -> tuple[Tensor, Tensor, _Call]:
+    """Search and update `turns` tokens one after another or, if that is 0, all at once."""
+    learnt = segments if real is None else segments[real]
+    signature, shared = _signature(learnt), share and distributed.is_initialized()
+    finite: Tensor | bool
+    if may_read or shared:
+        finite = math.isfinite(total(signature.clone()) if shared else signature)
+    else:
+        finite = signature.isfinite()
+    codebook, sums, counts, idle, updates = state
+    search = _searcher(on_kernels)
+    update = Update(codebook, sums, counts, idle, updates, decay, search, finite, shared)
+    if turns:
+        indices, quantized = update.token_by_token(learnt, turns)
+    else:
+        indices, quantized = update.at_once(learnt, generator, fresh or update.may_read)
+    if real is not None:
+        indices = indices.new_zeros(len(segments)).index_put((real,), indices)
+        quantized = torch.zeros_like(segments).index_put((real,), quantized)
+    return indices, quantized, _Call(signature, update.drawn, update.searched)
+
+
+# torch.compile and torch.export see these two as opaque steps, and so give eager's indices.
+_search_op = torch.library.custom_op("isolect::search", _search, mutates_args=())
+
+
+@torch.library.custom_op(
+    "isolect::learn",
+    mutates_args=["state"],
+    tags=[torch.Tag.nondeterministic_seeded, torch.Tag.cudagraph_unsafe],
+)
+def _learn_op(
+    segments: Tensor,
+    real: Tensor | None,
+    state: list[Tensor],
+    turns: int,
+    decay: float,
+    on_kernels: bool,
+    share: bool,
+) -> tuple[Tensor, Tensor]:
+    return _learn(segments, real, state, turns, decay, on_kernels, share)[:2]
+
+
+@_search_op.register_fake
+@_learn_op.register_fake
+def _shapes(segments: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    indices = segments.new_empty(segments.shape[0], dtype=torch.int64)
+    return indices, segments.new_empty(segments.shape)
 
 
 def build(settings: ChannelSettings) -> Channel:

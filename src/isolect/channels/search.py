@@ -1,5 +1,6 @@
 """Assign segments to their nearest codes, on whichever device holds them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,9 @@ class Assignment(NamedTuple):
     sums: Tensor  # (L, d) of each code's segments
 
 
+Search = Callable[[Tensor, Tensor], Assignment]
+
+
 def nearest_codes(segments: Tensor, codebook: Tensor) -> Assignment:
     """Search float32 `segments` (n, d) in `codebook` (L, d) on the CPU. Ties go to the first."""
     found = Assignment(
@@ -31,7 +35,8 @@ def nearest_codes(segments: Tensor, codebook: Tensor) -> Assignment:
 
 def nearest_codes_in_torch(segments: Tensor, codebook: Tensor) -> Assignment:
     """The same search in fixed shapes, for any device, `torch.vmap` and `torch.compile`."""
-    centre = segments.mean(dim=0)  # small coordinates keep |c|² - 2x·c accurate
+    # Small coordinates keep |c|² - 2x·c accurate. One overflow must not move all the others.
+    centre = segments.nan_to_num(0, 0, 0).mean(dim=0)
     codes = codebook - centre
     norms, slopes = codes.square().sum(dim=1), -2 * codes.T
     with torch.autocast(segments.device.type, enabled=False):

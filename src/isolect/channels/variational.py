@@ -17,14 +17,14 @@ class Variational(Channel):
         self.beta = beta
 
     def forward(self, latents: Tensor) -> Transmission:
-        mean, log_variance = latents.chunk(2, dim=-1)
+        mean, log_variance = latents.float().chunk(2, dim=-1)
         deviation = (0.5 * log_variance).exp()
         # KL(N(mean, variance) || N(0, 1)), averaged over latent values
         divergence = 0.5 * (mean * mean + deviation * deviation - log_variance).mean() - 0.5
         if self.training:
             noise = torch.randn(mean.shape, generator=self.generator, device=mean.device)
             mean = torch.addcmul(mean, deviation, noise)
-        return Transmission(mean, None, self.beta * divergence)
+        return Transmission(mean.to(latents.dtype), None, self.beta * divergence)
 
 
 def build(settings: ChannelSettings) -> Channel:
