@@ -48,6 +48,10 @@ FORMS = {
     "16-bit": lambda p: (p.astype(np.uint16) * 257, {}),
     "12-bit": lambda p: (p.astype(np.uint16) * 16, {}),
     "big-endian tiff": lambda p: ((p.astype(np.uint16) * 257).astype(">u2"), {"format": "TIFF"}),
+    "16-bit negative": lambda p: (
+        ~(p.astype(np.uint16) * 257),
+        {"format": "TIFF", "tiffinfo": {262: 0}},
+    ),
     "bmp": lambda p: (p, {"format": "BMP"}),
     "gif named png": lambda p: (p, {"format": "GIF"}),
     "pgm": lambda p: (p, {"format": "PPM"}),

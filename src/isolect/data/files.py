@@ -11,7 +11,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -123,7 +123,13 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 
 @contextmanager
 def open_unpacked(path: Path) -> Iterator[Files]:
-    """As `open_files`, with the zips in a folder read as if they had been unpacked there."""
+    """As `open_files`, with the zips in a folder read as if they had been unpacked there.
+
+    Any other file is listed alone.
+    """
+    if path.is_file() and path.suffix.lower() != ".zip":
+        yield {path.name: partial(_read_file, path.parent, path.name)}
+        return
     with ExitStack() as stack:
         files = stack.enter_context(open_files(path))
         if path.is_dir():
@@ -148,8 +154,7 @@ def verified(content: bytes, pin: str, where: object) -> bytes:
 def read_pinned(path: Path, sha256: Mapping[str, str]) -> dict[str, bytes]:
     """The named files, checked, from below `path`: plain, gzipped, or in a zip or .tar.gz."""
     found: dict[str, bytes] = {}
-    is_tar = path.name.endswith(".tar.gz")
-    with nullcontext({path.name: path.read_bytes}) if is_tar else open_unpacked(path) as listing:
+    with open_unpacked(path) as listing:
         # Shorter names first, so that an archive is opened only if it is needed.
         for name, read in sorted(by_basename(listing).items(), key=lambda item: len(item[0])):
             try:

@@ -52,7 +52,7 @@ def open_image(content: bytes, where: str) -> Iterator[Image.Image]:
     except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
         cause = f"damaged ({error})"
         if isinstance(error, UnidentifiedImageError):
-            cause = f"damaged, or not an image in one of the formats {', '.join(_FORMATS)}"
+            cause = f"damaged, or not an image that is read ({', '.join(_FORMATS)}; 8 or 16 bits)"
         raise IsolectError(f"{where} is {cause}. Replace or remove it.") from error
 
 
@@ -63,11 +63,11 @@ def is_deep(image: Image.Image) -> bool:
 
 def is_deep_colour(image: Image.Image, content: bytes) -> bool:
     """Whether it has several bands of 16 bits, of which Pillow keeps only the upper 8."""
-    if image.format == "PNG":
-        return content[24] == 16 and not is_deep(image)  # the depth in its header
-    return 16 in np.ravel(
-        getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample)
-    ) and not is_deep(image)
+    if image.format == "TIFF":
+        bits = image.getexif().get(ExifTags.Base.BitsPerSample, 1)
+    else:
+        bits = content[24] if image.format == "PNG" else 8  # as its header states
+    return 16 in np.ravel(bits) and not is_deep(image)
 
 
 def upright_shape(image: Image.Image) -> tuple[int, int]:
@@ -96,7 +96,10 @@ def to_pixels(
     Transparent parts become white. Deep grey images have `depth` significant bits.
     """
     if is_deep(image):
-        image = Image.fromarray((np.asarray(image) >> depth - 8).clip(0, 255).astype(np.uint8))
+        levels = (np.asarray(image) >> depth - 8).clip(0, 255).astype(np.uint8)
+        # Pillow inverts a TIFF whose zero is white, as in many X-rays, only up to 8 bits.
+        is_negative = image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
+        image = Image.fromarray(255 - levels if is_negative and image.format == "TIFF" else levels)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image, size = image.convert("RGB"), shape[::-1]

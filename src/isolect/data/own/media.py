@@ -34,7 +34,7 @@ class Brightness(NamedTuple):
         if pixels.min() < 0 or float(pixels.max()) >= 2**16:
             raise IsolectError(f"{name} has pixels outside 0..65535. Scale them to 8 or 16 bits.")
         spots = np.atleast_3d(pixels).max(axis=2).ravel()
-        rank = max(0, len(spots) - 2 - np.count_nonzero(spots) // 1000)
+        rank = max(0, len(spots) - 2 - int(np.count_nonzero(spots)) // 1000)
         return cls(int(np.partition(spots, rank)[rank]), int(spots.max()), name)
 
 

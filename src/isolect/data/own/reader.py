@@ -60,7 +60,7 @@ def read_dataset(
 def _read(path: Path, request: Request) -> Dataset:
     if not (path.is_dir() or path.suffix.lower() == ".zip"):
         try:
-            return _read_whole({str(path): partial(path.open, "rb")}, path, path.suffix, request)
+            return _read_whole({str(path): lambda: path.open("rb")}, path, path.suffix, request)
         except OSError as error:
             raise IsolectError(
                 f"Cannot read {path} ({error.strerror}). Make it readable."

@@ -77,7 +77,9 @@ def read_rows(
         ) + 0
         if len(bad := np.flatnonzero(~(np.abs(numbers) <= _LARGEST))):
             raise _not_a_number(cell(bad[0], k), column.iloc[bad[0]], len(bad) == len(cells))
-        strays += [(row, k, numbers[row]) for row in np.flatnonzero(find_strays(numbers, numbers))]
+        strays += [
+            (row, k, numbers[row]) for row in np.flatnonzero(find_strays(numbers, numbers)).tolist()
+        ]
     if strays:
         named = "; ".join(f"{cell(row, k)} holds {value:g}" for row, k, value in strays[:3])
         notes.append(
@@ -90,20 +92,22 @@ def read_rows(
 def _names_rows(name: str, position: int, column: pd.Series) -> bool:
     """Whether a column counts the rows, or is called an identifier and holds no measurements."""
     words = words_of(name)
-    is_id = "id" in words[:1] + words[-1:]
-    is_index = _INDEX.fullmatch(name) or (position == 0 and not name)
-    # The first few cells rule most columns out cheaply. In short tables, anything counts up.
-    is_long = (
-        len(column) >= _FEWEST_TO_TELL and column.iloc[:_FEWEST_TO_TELL].astype("string").is_unique
-    )
-    if not (is_id or is_index or is_long):
+    if "id" in words[:1] + words[-1:]:
+        texts = column.astype("string")
+        return texts.is_unique or not texts.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any()
+    if _INDEX.fullmatch(name) or (position == 0 and not name):
+        return column.astype("string").is_unique
+
+    def are_serial(cells: pd.Series) -> bool:
+        texts = cells.astype("string").fillna("")
+        return texts.is_unique and bool(texts.str.fullmatch(r"[0-9]+").all())
+
+    # In short tables, anything counts up. The first cells rule most columns out cheaply.
+    if len(column) < _FEWEST_TO_TELL or not all(
+        map(are_serial, (column.head(_FEWEST_TO_TELL), column))
+    ):
         return False
-    texts = column.astype("string")
-    if is_id or is_index:
-        return texts.is_unique or (is_id and not texts.str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any())
-    if not (texts.str.fullmatch(r"[0-9]+").fillna(False).all() and texts.is_unique):
-        return False
-    numbers = texts.astype(float)
+    numbers = column.astype(float)
     counts_rows = numbers.min() <= 1 and numbers.max() - numbers.min() == len(column) - 1
     return bool(counts_rows) or name.lower().endswith("id")
 
@@ -128,6 +132,9 @@ def parse_numbers(
     for key, column in columns.items():
         # Each distinct text is parsed once: pixel tables have few.
         codes, texts = pd.factorize(column.fillna(""))
+        if texts.str.fullmatch(r"-?[0-9]+").all():  # no marks to decide on
+            parsed[key] = texts.astype(float).to_numpy()[codes]
+            continue
         readings = {mark: _values(pd.Series(texts), mark)[codes] for mark in _OTHER}
         point, comma = (np.isnan(reading).sum() for reading in readings.values())
         if point != comma:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -30,13 +30,11 @@ IDENTITY_LIST = "identity_CelebA.txt"
 def read(path: Path, per_class: int, per_person: int) -> Dataset:
     """From Hugging Face shards, or from the aligned JPEGs and their lists."""
     notes = []
-    with nullcontext({}) if path.suffix == ".parquet" else open_unpacked(path) as listing:
-        files = by_basename(listing)
+    with open_unpacked(path) as listing:
+        files, folder = by_basename(listing), path if path.is_dir() else path.parent
         # By name, so that a shard that lies there twice counts once.
-        found = {
-            Path(n).name: path / n for n in listing if n.endswith(".parquet") and path.is_dir()
-        }
-        shards = [path] if path.suffix == ".parquet" else [found[name] for name in sorted(found)]
+        found = {Path(name).name: folder / name for name in listing if name.endswith(".parquet")}
+        shards = [found[name] for name in sorted(found)]
         if shards:
             labels, people = _shard_index(shards)
         else:
