@@ -4,6 +4,7 @@ import statistics
 import time
 
 import isolect
+from isolect.accelerators.fusing import Chain, split
 
 MIX = ("ae", "vq1", "vq32")
 
@@ -36,10 +37,11 @@ def arithmetic(agent, batch_size):
     """Floating-point operations in the convolutions of one step, counting padding."""
     height, width = agent.sample_shape[:2]
     products = 0
-    for layer in (*agent.speaker.layers, *agent.listener.layers):
+    parts = [*split(agent.speaker.network), *split(agent.listener.network)]
+    for layer in (layer for part in parts if isinstance(part, Chain) for layer in part.layers):
         before = height * width
         height, width = layer.output_side(height), layer.output_side(width)
-        products += min(before, height * width) * layer.weight_count
+        products += min(before, height * width) * layer.kernel**2 * layer.inputs * layer.outputs
     return 2 * 3 * products * batch_size  # forward, and two products backward
 
 

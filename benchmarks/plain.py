@@ -80,9 +80,7 @@ def training_step(images, settings, tokens, device="cpu"):
     encode = speaker(colours, settings.width, settings.latent_dim).to(device)
     decode = listener(settings.latent_dim, settings.width, colours).to(device)
     channel = Quantizer(settings, tokens, device) if tokens else lambda latents: (latents, 0)
-    optimizer = torch.optim.Adam(
-        [*encode.parameters(), *decode.parameters()], settings.learning_rate
-    )
+    optimizer = torch.optim.Adam([*encode.parameters(), *decode.parameters()], settings.peak_rate)
 
     def step():
         batch = data[torch.randint(len(data), (settings.batch_size,), device=device)]

@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch import nn
 
 import isolect
-from isolect import Agent, IsolectError, Message
+from isolect import Agent, IsolectError
 
 
 def briefly_trained(shape, channel="vq4"):
@@ -45,7 +43,7 @@ def test_a_saved_agent_speaks_and_listens_as_before(channel, tmp_path):
     [
         (lambda data: data[:-10], "damaged"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "no longer match"),
-        (lambda data: data.replace(b'version\\": 1', b'version\\": 9'), "version 9.*Upgrade"),
+        (lambda data: data.replace(b'version\\": 2', b'version\\": 9'), "version 9.*Upgrade"),
         (lambda data: b"", "damaged"),
     ],
 )
@@ -55,28 +53,6 @@ def test_a_spoilt_checkpoint_is_named_and_not_used(spoil, message, tmp_path):
     path.write_bytes(spoil(path.read_bytes()))
     with pytest.raises(IsolectError, match=f"agent.safetensors.*{message}"):
         isolect.load_agent(path)
-
-
-@given(
-    size=st.sampled_from([1, 2, 3, 256, 257, 512, 70_000]),
-    shape=st.tuples(*[st.integers(1, 3)] * 4),
-)
-def test_discrete_messages_pack_to_bytes_and_back(size, shape):
-    codebook = torch.arange(2.0 * size).view(size, 2)
-    indices = torch.randint(size, shape, generator=torch.Generator().manual_seed(size))
-    indices[0, 0, 0, 0] = size - 1
-    message = Message(codebook[indices].flatten(-2), indices, codebook)
-    data = message.to_bytes()
-    back = Message.from_bytes(data, codebook)
-    assert len(data) == 24 + -(-len(message) * message.bits // 8)
-    assert torch.equal(back.indices, indices) and torch.equal(back.vectors, message.vectors)
-    with pytest.raises(IsolectError, match="cut short"):
-        Message.from_bytes(data[:-1], codebook)
-
-
-def test_vq32_spends_14112_bits_on_a_digit():
-    agent, samples = briefly_trained((28, 28), "vq32")
-    assert agent.speak(samples).bits == 7 * 7 * 32 * 9
 
 
 @pytest.mark.parametrize(

@@ -87,3 +87,22 @@ def _allocating(func):
 _library = torch.library.Library("aten", "IMPL")
 for _func in (aten.empty.memory_format, aten.empty_strided.default, aten.arange.default):
     _library.impl(_func, _allocating(_func), "PrivateUse1")
+_library.impl(
+    "_copy_from", lambda source, target, *_: Simulated(target.held.copy_(source)), "PrivateUse1"
+)
+
+# As on a GPU, autocast rounds the factors of convolutions and products.
+_autocast = torch.library.Library("_", "IMPL")
+_autocast.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+
+
+def _in_bfloat16(func):
+    def run(*args):
+        with torch.autocast(NAME, enabled=False):
+            return func(*tree_map_only(torch.Tensor, torch.Tensor.bfloat16, args))
+
+    return run
+
+
+for _func in (aten.conv2d.default, aten.conv_transpose2d.input, aten.linear.default):
+    _library.impl(_func, _in_bfloat16(_func), "AutocastPrivateUse1")

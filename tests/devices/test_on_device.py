@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
 import isolect
 from isolect.accelerators.gpu.stack import Stack
+from isolect.agents.adapters import Adapter
 from isolect.agents.devices import placed
 from isolect.data.dataset import save_dataset
 from isolect.data.experiment import partition_dataset
@@ -45,7 +47,7 @@ def networks_ran_on():
     devices = set()
 
     def note(module, inputs):
-        if hasattr(module, "layers"):
+        if isinstance(module, Adapter) and len(inputs[0]) > 2:  # building tries two samples
             devices.add(inputs[0].device)
 
     with torch.nn.modules.module.register_module_forward_pre_hook(note):
@@ -135,7 +137,7 @@ def test_the_workflows_steps_take_the_device(device, networks_ran_on, tmp_path, 
 def test_cross_training_there_works_where_the_caller_has_turned_gradients_off(device, digits):
     def weights():
         agents = isolect.train_together(digits[0], 2, "ae", "smoke", steps=1, device=device)
-        return agents[0].listener.flat.detach()
+        return parameters_to_vector(agents[0].listener.parameters()).detach()
 
     with torch.no_grad():
         found = weights()

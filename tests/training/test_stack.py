@@ -11,6 +11,7 @@ from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
+from torch.nn.utils import parameters_to_vector
 
 import isolect
 from isolect import IsolectError
@@ -88,7 +89,8 @@ def test_a_stack_trains_each_agent_as_it_would_train_alone(digits, channel, chan
 
 @settings(max_examples=10)
 @given(
-    shape=st.lists(st.integers(1, 9), min_size=1, max_size=3),
+    shape=st.lists(st.integers(1, 9), min_size=1, max_size=2)
+    | st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 4)),
     agents=st.integers(1, 5),
     agents_at_once=st.integers(2, 4),
     width=st.sampled_from([6, 32]),
@@ -107,15 +109,13 @@ def test_not_a_bit_of_an_agent_depends_on_what_its_neighbours_see(digits, precis
     other[A], other[C] = 255 - other[A], other[C] // 9
     first, second = (train(samples, [A, B, C], **changes) for samples in (digits[0], other))
     torch.testing.assert_close(first[1].state_dict(), second[1].state_dict(), rtol=0, atol=0)
-    assert not torch.equal(first[0].speaker.flat, second[0].speaker.flat)
+    assert first[0].fingerprint != second[0].fingerprint
 
 
 def test_the_callers_autocast_does_not_reach_a_stack(digits):
     with torch.autocast("cpu", torch.bfloat16):
         found = train(digits[0], [A, B], "ae", agents_at_once=2)
-    assert torch.equal(
-        found[0].speaker.flat, train(digits[0], [A, B], "ae", agents_at_once=2)[0].speaker.flat
-    )
+    assert found[0].fingerprint == train(digits[0], [A, B], "ae", agents_at_once=2)[0].fingerprint
 
 
 def trainers(samples, agents, scale="smoke", **changes):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parameters_to_vector
 
 import isolect
 from isolect import IsolectError
@@ -26,7 +27,10 @@ def same(first, second):
 
 
 def likeness(first, second):
-    return np.corrcoef(first.listener.flat.detach(), second.listener.flat.detach())[0, 1]
+    return np.corrcoef(
+        parameters_to_vector(first.listener.parameters()).detach(),
+        parameters_to_vector(second.listener.parameters()).detach(),
+    )[0, 1]
 
 
 class Jittery(isolect.Channel):
@@ -97,7 +101,10 @@ def test_steps_are_adam_on_the_error_over_the_variance(digits):
         optimizer.step()
         errors.append(error.item())
     assert trainers[0].traces[0]["loss"].tolist() == pytest.approx(errors, rel=1e-4)
-    assert (trainers[0].agents[0].listener.flat - twin.listener.flat).abs().mean() < 1e-6
+    assert (
+        parameters_to_vector(trainers[0].agents[0].listener.parameters())
+        - parameters_to_vector(twin.listener.parameters())
+    ).abs().mean() < 1e-6
 
 
 @pytest.mark.parametrize("channel", ["ae", "vq1", "vq32"])

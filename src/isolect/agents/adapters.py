@@ -1,42 +1,83 @@
-"""Users' own torch modules, seen through the channels-last layout that agents use."""
+"""Torch modules, which take channels first, seen through the channels-last layout of agents."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from isolect.accelerators import fusing
+from isolect.accelerators.cpu.tiled import HAS_BFLOAT16, run_tiled
 from isolect.agents.samples import Shape, grid_shape
 
 
-class EncoderAdapter(nn.Module):
-    def __init__(self, encoder: nn.Module, sample_shape: Shape) -> None:
+class Adapter(nn.Module):
+    def __init__(self, network: nn.Module, takes_rows: bool) -> None:
         super().__init__()
-        self.encoder, self.takes_rows = encoder, len(sample_shape) == 1
+        self.network, self.takes_rows = network, takes_rows
+        self.in_bfloat16 = False  # multiply in bfloat16, summing in float32
+        self.use_kernels = False
+        # A trainer's: the network's parts, found once and not at every step, and what runs them.
+        self.in_training: tuple[list[fusing.Part], fusing.Accelerator | None] | None = None
 
-    def _encode(self, unit: Tensor) -> Tensor:
-        inputs = unit.flatten(1) if self.takes_rows else unit.permute(0, 3, 1, 2)
-        latents = self.encoder(inputs.clone(memory_format=torch.contiguous_format))
-        if not isinstance(latents, Tensor) or latents.ndim not in (2, 4):
-            raise RuntimeError("the encoder must return one tensor, (n, M, h, w) or (n, M)")
-        return latents
+    @property
+    def on_kernels(self) -> bool:
+        """Whether the CPU's kernels suit it. Without bfloat16 they cannot train in that."""
+        return self.use_kernels and (HAS_BFLOAT16 or not (self.in_bfloat16 and self.training))
 
-    def is_flat(self, unit: Tensor) -> bool:
-        return self._encode(unit).ndim == 2
+    def run(self, values: Tensor) -> Tensor:
+        """Hand (n, height, width, channels) to the network, and return its output as it is."""
+        values = values.flatten(1) if self.takes_rows else values.permute(0, 3, 1, 2)
+        rounding = self.in_bfloat16 and self.training
+        if self.in_training and self.training:
+            outputs = fusing.run(
+                self.in_training[0], values, self.in_training[1], rounding, rounding
+            )
+        else:
+            parts, accelerator = fusing.split(self.network), run_tiled if self.on_kernels else None
+            outputs = fusing.run(
+                parts, values, accelerator, self.in_bfloat16 and HAS_BFLOAT16, rounding
+            )
+        if not isinstance(outputs, Tensor):
+            raise RuntimeError(f"each must return one tensor, not a {type(outputs).__name__}")
+        return outputs.float() if outputs.dtype == torch.bfloat16 else outputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy made during training must not run on the original's memory."""
+        return {**super().__getstate__(), "in_training": None}
+
+
+class Speaker(Adapter):
+    def __init__(self, encoder: nn.Module, sample_shape: Shape) -> None:
+        super().__init__(encoder, takes_rows=len(sample_shape) == 1)
 
     def forward(self, unit: Tensor) -> Tensor:
-        latents = self._encode(unit)
-        return latents[:, None, None] if latents.ndim == 2 else latents.permute(0, 2, 3, 1)
+        return as_grid(self.run(unit), len(unit))
 
 
-class DecoderAdapter(nn.Module):
+def as_grid(latents: Tensor, count: int) -> Tensor:
+    """An encoder's output for `count` samples as (n, h, w, M)."""
+    if latents.ndim not in (2, 4) or len(latents) != count:
+        raise RuntimeError(
+            f"the encoder returns shape {tuple(latents.shape)} for {count} samples, "
+            "not (n, M, h, w) or (n, M)"
+        )
+    return latents[:, None, None] if latents.ndim == 2 else latents.permute(0, 2, 3, 1)
+
+
+class Listener(Adapter):
     def __init__(self, decoder: nn.Module, sample_shape: Shape, takes_rows: bool) -> None:
-        super().__init__()
-        self.decoder, self.takes_rows = decoder, takes_rows
-        self.grid = grid_shape(sample_shape)
+        super().__init__(decoder, takes_rows)
+        height, width, channels = grid_shape(sample_shape)
+        self.shape = channels, height, width
 
     def forward(self, vectors: Tensor) -> Tensor:
-        inputs = vectors.flatten(1) if self.takes_rows else vectors.permute(0, 3, 1, 2)
-        # A copy, since a module may start with an in-place operation.
-        samples = self.decoder(inputs.clone(memory_format=torch.contiguous_format))
-        height, width, channels = self.grid
-        if samples.ndim == 4 and samples.shape[1:] != (channels, height, width):
-            raise RuntimeError(f"the decoder returns shape {tuple(samples.shape[1:])}")
-        return samples.reshape(len(vectors), channels, height, width).permute(0, 2, 3, 1)
+        samples, wanted = self.run(vectors), torch.Size([len(vectors), *self.shape])
+        if samples.shape != wanted:
+            # Axes of one value may be missing, and all may be flattened into a row.
+            sizes = [[size for size in shape if size != 1] for shape in (samples.shape, wanted)]
+            if sizes[0] != sizes[1] and samples.shape != (len(vectors), wanted[1:].numel()):
+                raise RuntimeError(
+                    f"the decoder returns shape {tuple(samples.shape)}, not {tuple(wanted)}"
+                )
+            samples = samples.reshape(wanted)
+        return samples.permute(0, 2, 3, 1)

@@ -1,24 +1,30 @@
 """An agent: a speaker, a channel and a listener."""
 
 import hashlib
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from isolect.agents.adapters import DecoderAdapter, EncoderAdapter
+from isolect.agents.adapters import Adapter, Listener, Speaker, as_grid
 from isolect.agents.message import Message
-from isolect.agents.network import Network
-from isolect.agents.samples import Shape, as_samples, grid_shape, to_unit
-from isolect.channels.base import Channel
+from isolect.agents.randomness import seeded
+from isolect.agents.samples import Shape, as_samples, as_tensor, grid_shape, to_unit
+from isolect.channels.base import Channel, check_transmission
 from isolect.channels.continuous import Continuous
 from isolect.errors import IsolectError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _PIXELS_AT_ONCE = 1 << 16  # keeps activations in cache, and memory bounded
 _PIXELS_TO_FILL_A_GPU = 1 << 20
+_SEEDING = threading.RLock()  # threads that overlapped would restore each other's random state
 
 
 @contextmanager
@@ -51,6 +57,8 @@ class Agent(nn.Module):
         self.sample_shape = tuple(sample_shape)  # (height, width[, channels]) or (columns,)
         self.latent_shape = tuple(latent_shape)  # (h, w, M) of one message
         self.settings = settings or {}  # how it was built and trained; empty for own modules
+        self.weights_seed = 0  # of its first weights
+        self.records: dict[str, np.ndarray] = {}  # the columns of `history`
 
     @classmethod
     def from_modules(
@@ -63,29 +71,60 @@ class Agent(nn.Module):
         """Wrap your own trained modules, which are used in place and never changed.
 
         The encoder takes floats on a 0..1 scale, as (n, channels, height, width) or (n, columns),
-        and returns (n, M, h, w) or (n, M). The decoder maps those back.
+        and returns (n, M, h, w) or (n, M). The decoder maps those back. A `channel` stands between
+        them, as it is; without one, the latents themselves are the message.
         """
+        for name, module in {"encoder": encoder, "decoder": decoder}.items():
+            if not isinstance(module, nn.Module):
+                raise IsolectError(f"The {name} is a {type(module).__name__}. Pass a torch module.")
+        if not isinstance(channel, Channel | None):
+            raise IsolectError(
+                f"channel={channel!r} is no channel. Pass the trained isolect.Channel that belongs "
+                "between these modules, such as a MultiTokenQuantizer."
+            )
         sample_shape = tuple(sample_shape)
-        speaker = EncoderAdapter(encoder, sample_shape)
+        speaker = Speaker(encoder, sample_shape)
         agent = cls(speaker, channel or Continuous(0), decoder, sample_shape, ())
         try:
-            with evaluating(agent):
-                blank = torch.zeros(2, *grid_shape(sample_shape), device=agent.device)
-                vectors = agent.channel(speaker(blank)).vectors
-                agent.listener = DecoderAdapter(decoder, sample_shape, speaker.is_flat(blank))
-                agent.decode(vectors)
-        except RuntimeError as error:
+            with evaluating(agent), seeded(0, agent.device):
+                grey = torch.full((2, *grid_shape(sample_shape)), 0.5, device=agent.device)
+                outputs = speaker.run(grey)
+                latents = as_grid(outputs, len(grey))
+                agent.channel = channel or Continuous(latents.shape[-1])
+                if latents.shape[-1] != agent.channel.input_dim:
+                    raise RuntimeError(
+                        f"the encoder returns shape {tuple(outputs.shape)}, but the channel takes "
+                        f"M = {agent.channel.input_dim} values (a builder's settings.latent_dim)"
+                    )
+                sent = agent.channel(latents)
+                check_transmission(agent.channel, sent)
+                agent.listener = Listener(decoder, sample_shape, takes_rows=outputs.ndim == 2)
+                agent.decode(sent.vectors)
+        except IsolectError:
+            raise
+        except (RuntimeError, ValueError, IndexError, TypeError, AssertionError) as error:
             raise IsolectError(
                 f"The encoder and decoder do not fit samples of shape {sample_shape}: {error}\n"
-                "They must map float32 (n, channels, height, width) or (n, columns) there and back."
+                "They must map float32 (n, channels, height, width) or (n, columns) to "
+                "(n, M, h, w) or (n, M), and back."
             ) from error
-        agent.channel = channel or Continuous(vectors.shape[-1])
-        agent.latent_shape = tuple(vectors.shape[1:])
+        agent.latent_shape = tuple(sent.vectors.shape[1:])
         return agent
 
     @property
+    def history(self) -> "pd.DataFrame":
+        """One row for each record of its training: `step`, `loss`, `validation_loss` and so on."""
+        import pandas as pd
+
+        first = [name for name in ("step", "loss", "validation_loss") if name in self.records]
+        return pd.DataFrame(self.records)[[*first, *sorted(set(self.records) - set(first))]]
+
+    def keep_records(self, trace: Mapping[str, np.ndarray]) -> None:
+        self.records = {name: rows for name, rows in trace.items() if rows.ndim == 1}
+
+    @property
     def device(self) -> torch.device:
-        return next(self.parameters(), torch.empty(0)).device
+        return next(chain(self.parameters(), self.buffers()), torch.empty(0)).device
 
     @property
     def codebook(self) -> Tensor | None:
@@ -109,14 +148,14 @@ class Agent(nn.Module):
     def in_plain_torch(self) -> "Agent":
         """Use torch's float32 layers: slower, but torch.func and second derivatives work."""
         for module in self.modules():
-            if isinstance(module, Network):
+            if isinstance(module, Adapter):
                 module.in_bfloat16 = False
         return self.without_kernels()
 
     def without_kernels(self) -> "Agent":
         """Run on the CPU the code that any other device runs."""
         for module in self.modules():
-            if isinstance(module, Network | Channel):
+            if isinstance(module, Adapter | Channel):
                 module.use_kernels = False
         return self
 
@@ -128,24 +167,27 @@ class Agent(nn.Module):
         """Vectors (n, h, w, M) -> samples (n, height, width, channels) on a 0..1 scale."""
         return self.listener(vectors)
 
-    def speak(self, samples: Any) -> Message:
-        """The messages for a batch of samples, shaped as in training."""
-        samples = as_samples(samples)
+    def speak(self, samples: Any, seed: int = 0) -> Message:
+        """The messages for a batch of samples, shaped as in training. `seed` is for any noise."""
+        samples = as_samples(samples, self.sample_shape)
         if grid_shape(samples.shape[1:]) != grid_shape(self.sample_shape):
             raise IsolectError(
                 f"This agent speaks about samples of shape {self.sample_shape}, but got an array "
                 f"of shape {tuple(samples.shape)}. Pass a batch (n, ...) of that sample shape."
             )
-        with evaluating(self):
+        with _SEEDING, evaluating(self), seeded(seed, self.device):
             batches = samples.split(self.batch_limit)
             sent = [self.channel(self.encode(to_unit(b.to(self.device)))) for b in batches]
-        indices = [part.indices for part in sent if part.indices is not None]
-        vectors = torch.cat([part.vectors for part in sent])
-        return Message(vectors, torch.cat(indices) if indices else None, self.codebook)
+            return Message.from_transmissions(self.channel, sent, self.fingerprint)
 
-    def listen(self, message: Message | Tensor) -> np.ndarray:
-        """What this agent makes of messages: samples on a 0..1 scale, unclamped."""
-        vectors = message.vectors if isinstance(message, Message) else torch.as_tensor(message)
+    def listen(self, message: Message | Tensor | np.ndarray | bytes) -> np.ndarray:
+        """What this agent makes of messages: samples on a 0..1 scale, unclamped.
+
+        Bytes must be this agent's own. A stranger's go through a translator first.
+        """
+        if isinstance(message, bytes | bytearray | memoryview):
+            message = Message.from_bytes(bytes(message), self)
+        vectors = as_tensor(message.vectors if isinstance(message, Message) else message, "Vectors")
         self.check_hears(vectors)
         with evaluating(self):
             batches = vectors.split(self.batch_limit)
@@ -153,6 +195,15 @@ class Agent(nn.Module):
         return torch.cat(pictures).reshape(len(vectors), *self.sample_shape).cpu().numpy()
 
     def check_hears(self, vectors: Tensor) -> None:
+        if not vectors.is_floating_point():
+            raise IsolectError(
+                f"A listener takes vectors, and these are of type {vectors.dtype}, as indices are. "
+                "Pass the Message itself, or what the speaker's channel.decode makes of them."
+            )
+        if not vectors.sum().isfinite() and not vectors.isfinite().all():  # the sum is quicker
+            raise IsolectError(
+                "The message holds NaN or infinite values. Check the speaker and any translator."
+            )
         if vectors.shape[1:] != self.latent_shape:
             raise IsolectError(
                 f"This listener takes messages of shape {self.latent_shape}, not "

@@ -1,19 +1,28 @@
 """Run a population's trainers: in as many threads as torch has or, on a GPU, in turn."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 from tqdm import tqdm
 
+from isolect.agents.agent import Agent
 from isolect.agents.devices import is_out_of_memory
+from isolect.agents.randomness import seeded
 from isolect.errors import IsolectError
+from isolect.storage import PathLike
 from isolect.training.settings import TrainingSettings
 from isolect.training.trainer import Trainer
+from isolect.training.watching import Callback, log_losses, losses_in_words, tensorboard_logs
 
 Hook = Callable[[Trainer], None]
+
+
+def numbered(trainers: Sequence[Trainer]) -> dict[Agent, int]:
+    agents = [agent for trainer in trainers for agent in trainer.agents]
+    return {agent: number for number, agent in enumerate(agents)}
 
 
 def run_trainers(
@@ -22,12 +31,22 @@ def run_trainers(
     on_start: Hook | None = None,
     on_record: Hook | None = None,
     on_finish: Hook | None = None,
+    callback: Callback | None = None,
+    log: bool = False,
+    tensorboard: PathLike | None = None,
+    numbers: Mapping[Agent, int] | None = None,
     progress: bool = True,
 ) -> None:
-    """Run each trainer to its last step. The result does not depend on the threads."""
+    """Run each trainer to its last step. The result does not depend on the threads.
+
+    Callbacks run one at a time. `numbers` are those by which they know the agents.
+    """
     if not trainers:
         return
     settings, stop = trainers[0].settings, threading.Event()
+    numbers = numbers or numbered(trainers)
+    callbacks: list[Callback] = [*filter(None, [callback]), *[log_losses] * log]
+    one_at_a_time = threading.Lock()
     bar = tqdm(
         total=settings.steps * sum(trainer.at_once for trainer in trainers),
         desc=settings.channel,
@@ -36,6 +55,17 @@ def run_trainers(
         mininterval=1,
         disable=not progress,
     )
+
+    def report(trainer: Trainer) -> None:
+        with one_at_a_time:
+            for agent in trainer.agents:
+                latest = {name: rows[-1].item() for name, rows in agent.records.items()}
+                record = {"agent": numbers[agent], **latest}
+                bar.set_postfix_str(f"agent {record['agent']}: {losses_in_words(record)}", False)
+                for watch in callbacks:
+                    watch(agent, dict(record))
+        if callback:
+            trainer.attach()
 
     def train(trainer: Trainer) -> None:
         def after_step() -> None:
@@ -50,6 +80,7 @@ def run_trainers(
             bar.update(trainer.step * trainer.at_once)
             while trainer.step < settings.steps:
                 trainer.train_to_next_record(after_step)
+                report(trainer)
                 if on_record:
                     on_record(trainer)
             trainer.finish()
@@ -57,7 +88,9 @@ def run_trainers(
             on_finish(trainer)
 
     device = trainers[0].samples.device
-    with bar, torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    with bar, seeded(0, device), ExitStack() as logs:
+        if tensorboard:
+            callbacks.append(logs.enter_context(tensorboard_logs(tensorboard)))
         if device.type == "cpu" and all(type(trainer) is Trainer for trainer in trainers):
             _in_threads(train, trainers, stop)
         else:

@@ -10,13 +10,14 @@ from isolect.agents.index import member_file, write_index
 from isolect.data.experiment import load_experiment
 from isolect.errors import IsolectError
 from isolect.storage import atomic_path, read_arrays, write_arrays
-from isolect.training.loop import run_trainers
+from isolect.training.loop import numbered, run_trainers
 from isolect.training.preparation import prepare_trainers
 from isolect.training.resuming import ResumeFile
 from isolect.training.settings import TrainingSettings
 from isolect.training.trainer import Trainer
 
 SECONDS_BETWEEN_SAVES = 60.0
+VALIDATION_SAMPLES = 256  # scored at each record
 
 
 def _is_whole(path: Path, kind: str) -> bool:
@@ -37,12 +38,15 @@ def train_population(
     together: bool = False,
     snapshots: bool = False,
     labels: dict[str, Any] | None = None,
+    validate: bool = False,
+    tensorboard: str | None = None,
 ) -> None:
     """Write each agent and its trace beside `output`, and last `output`, their index.
 
     Work in progress stays in partial/. An interrupted job goes on from there, while a job that is
     forced after it has finished trains anew. `labels` (the dataset, the overlap and so on) are
-    only written into the index.
+    only written into the index. `validate` adds a validation loss to the traces, and `tensorboard`
+    names a folder for its logs. Neither changes a weight.
     """
     samples, split = load_experiment(dataset, partition)
     chosen = TrainingSettings(**settings)
@@ -52,11 +56,12 @@ def train_population(
         chosen,
         seed,
         together=together,
-        test=samples[split.validation] if together else None,
+        validation=samples[split.validation] if together or validate else None,
+        most_validation=VALIDATION_SAMPLES,
         snapshots=snapshots,
     )
     staging = output.parent / "partial"
-    number = {agent: n for n, agent in enumerate(a for trainer in trainers for a in trainer.agents)}
+    number = numbered(trainers)
     states: dict[Trainer, ResumeFile] = {}
 
     def files(trainer: Trainer) -> list[tuple[Path, str]]:
@@ -65,7 +70,7 @@ def train_population(
 
     def resume(trainer: Trainer) -> None:
         # A job may go on without the GPU that it began on, and then has other trainers.
-        kind = f"{type(trainer).__name__.lower()}_of{len(trainer.agents)}_from"
+        kind = f"{type(trainer).__name__}_of{len(trainer.agents)}_{trainer.samples.device.type}_"
         path = member_file(staging, kind, number[trainer.agents[0]])
         states[trainer] = file = ResumeFile(path, "training state", SECONDS_BETWEEN_SAVES)
         if _is_whole(path, file.kind):
@@ -77,11 +82,21 @@ def train_population(
 
     def save_members(trainer: Trainer) -> None:
         for agent, trace in zip(trainer.agents, trainer.traces, strict=True):
+            trace = trace | ({"test_loss": trace["validation_loss"]} if together else {})
             write_arrays(member_file(staging, "trace", number[agent]), "trace", trace, {})
             save_agent(agent, member_file(staging, "agent", number[agent]))
 
-    unfinished = [g for g in trainers if not all(_is_whole(*file) for file in files(g))]
-    run_trainers(unfinished, on_start=resume, on_record=save_now_and_then, on_finish=save_members)
+    unfinished = [t for t in trainers if not all(_is_whole(*file) for file in files(t))]
+    run_trainers(
+        unfinished,
+        on_start=resume,
+        on_record=save_now_and_then,
+        on_finish=save_members,
+        log=True,
+        progress=False,
+        tensorboard=tensorboard,
+        numbers=number,
+    )
     for trainer in trainers:
         for file, _ in files(trainer):
             # Copied, not moved: until the index exists, partial/ must hold all finished work.

@@ -10,21 +10,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from isolect.accelerators import fusing
 from isolect.accelerators.cpu import tiled
-from isolect.agents.building import build_agent
+from isolect.agents.agent import Agent
+from isolect.agents.building import build_agent, set_precision
 from isolect.agents.devices import Device, chosen_device
-from isolect.agents.samples import as_samples
+from isolect.agents.networks import allow_network
+from isolect.agents.samples import as_samples, grid_shape
 from isolect.errors import IsolectError
 from isolect.training.loop import explaining_lack_of_memory
 from isolect.training.settings import TrainingSettings
-from isolect.training.trainer import Trainer
+from isolect.training.trainer import Trainer, adapters, has_plain_networks
 
-TEST_SAMPLES = 256  # scored at each record of Algorithm 2
+_FARTHEST_VALUE = 10  # in a training row: its squared error alone is that of thousands of others
 
 
-def _precision(wanted: str, device: torch.device) -> str:
+def _precision(wanted: str, device: torch.device, agent: Agent) -> str:
     if wanted != "auto":
         return wanted
+    if not all(fusing.is_all_stock(adapter.network) for adapter in adapters([agent])):
+        return "float32"
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -65,7 +70,8 @@ def prepare_trainers(
     seed: int,
     *,
     together: bool = False,
-    test: Any = None,
+    validation: Any = None,
+    most_validation: int | None = None,
     snapshots: bool = False,
     device: Device = None,
 ) -> Sequence[Trainer]:
@@ -74,8 +80,7 @@ def prepare_trainers(
     An agent's seed comes from `seed` and its own samples, not from its place in the list. So agents
     trained in separate calls do not start from the same weights, which would fake understanding.
     """
-    if (settings.network, settings.optimiser) != ("paper", "adam"):
-        raise IsolectError("Only the paper's network and Adam can be trained so far.")
+    allow_network(settings.network)
     samples = as_samples(samples).detach()
     sets = [_checked_rows(rows, len(samples)) for rows in train]
     if len(sets) < 1 + together:
@@ -83,39 +88,79 @@ def prepare_trainers(
             f"There are {len(sets)} agents to train. Ask for {1 + together} or more."
         )
     device = chosen_device(device)
-    used = {**asdict(settings), "precision": _precision(settings.precision, device), "seed": seed}
+    shape = tuple(samples.shape[1:])
+    used = {**asdict(settings), "learning_rate": settings.peak_rate, "seed": seed}
     seen: Counter[str] = Counter()
     agents, seeds = [], []
     for rows in sets:
+        _check_values(samples, rows)
         digest = _digest(samples, rows)
         seeds.append(_seed(int(seed), digest, seen[digest]))
         seen[digest] += 1
         start = _seed("weights", int(seed) if settings.common_init else seeds[-1])
-        agents.append(build_agent(tuple(samples.shape[1:]), used, start))
+        agents.append(build_agent(shape, used, start))
+    _check_weights(agents, settings)
+    precision = _precision(settings.precision, device, agents[0])
+    for agent in agents:
+        set_precision(agent, precision)
+    if validation is not None:
+        validation = as_samples(validation, shape).detach()
+        if grid_shape(validation.shape[1:]) != grid_shape(shape):
+            raise IsolectError(
+                f"validation has shape {tuple(validation.shape)}, but the samples have {shape}. "
+                "Pass held-out samples, such as images[split.validation], not their indices."
+            )
+        chosen = np.random.default_rng(seeds[0]).permutation(len(validation))[:most_validation]
+        validation = validation[chosen]
     with explaining_lack_of_memory(settings, at_once=1):
         samples = samples.to(device)
-    if not together:
-        members = zip(agents, sets, seeds, strict=True)
-        return _stacked(
-            [
-                Trainer([a], samples, rows, settings, s, snapshots=snapshots)
-                for a, rows, s in members
-            ]
+        validation = None if validation is None else validation.to(device)
+    if together:
+        return [Trainer(agents, samples, sets[0], settings, seeds[0], validation)]
+    members = zip(agents, sets, seeds, strict=True)
+    return _stacked(
+        [Trainer([a], samples, rows, settings, s, validation, snapshots) for a, rows, s in members]
+    )
+
+
+def _check_values(samples: Tensor, rows: np.ndarray) -> None:
+    if samples.ndim == 2 and samples.is_floating_point():
+        for row, column in (samples[rows].abs() > _FARTHEST_VALUE).nonzero()[:1].tolist():
+            raise IsolectError(
+                f"Row {rows[row]} holds {samples[rows[row], column]:g} in column {column}, which "
+                "would swamp the loss. Scale tables to 0..1 with isolect.scale_table."
+            )
+
+
+def _check_weights(agents: Sequence[Agent], settings: TrainingSettings) -> None:
+    first = agents[0]
+    if not any(weight.requires_grad for weight in first.parameters()):
+        raise IsolectError(
+            f"The network {settings.network} has no weights to train. Return trainable modules, "
+            "or wrap finished ones with Agent.from_modules."
         )
-    if test is not None:
-        chosen = np.random.default_rng(seeds[0]).permutation(len(test))[:TEST_SAMPLES]
-        test = as_samples(test)[chosen].to(device)
-    return [Trainer(agents, samples, sets[0], settings, seeds[0], test)]
+    # Even a lone agent is compared with another, since strangers may come from separate calls.
+    other = agents[1] if agents[1:] else build_agent(first.sample_shape, first.settings, 0)
+    ours, theirs = ([w for n in adapters([a]) for w in n.parameters()] for a in (first, other))
+    if ours and all(map(torch.equal, ours, theirs)) and not settings.common_init:
+        raise IsolectError(
+            f"The network {settings.network} gives every agent the same first weights, which can "
+            "fake understanding. Do not set a seed in its builder or, if you mean all to start "
+            "alike, as from pretrained weights, set common_init to true."
+        )
 
 
 def _stacked(trainers: Sequence[Trainer]) -> Sequence[Trainer]:
     """Lone agents in stacks, on a GPU or where `agents_at_once` asks; otherwise as they are."""
     first = trainers[0]
     agent, settings, samples = first.agents[0], first.settings, first.samples
-    if not agent.channel.stackable:
+    agents = [trainer.agents[0] for trainer in trainers]
+    if not agent.channel.stackable or not has_plain_networks(agents):
         return trainers
     if samples.is_cpu and settings.agents_at_once in (None, 1):
         return trainers  # the CPU's kernels take one agent, and are faster than any stack
+    if len(set(map(repr, agents))) > 1:
+        return trainers  # a builder drew their layers at random
     from isolect.accelerators.gpu.memory import agents_that_fit
     from isolect.accelerators.gpu.stack import Stack
 

@@ -21,6 +21,7 @@ SCALES: dict[str, dict[str, Any]] = {
         "compile": True,
     },
 }
+USUAL_RATES = {"adam": 1e-3, "muon": 0.02}
 # These choose how the same steps are worked out, and so change a result only by rounding.
 ROUNDING_ONLY = ("agents_at_once", "compile")
 
@@ -34,7 +35,7 @@ class TrainingSettings(ChannelSettings):
     batch_size: Count
     steps: Count
     optimiser: Literal["adam", "muon"] = "adam"
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive | None = None  # None: the optimiser's usual one
     precision: Literal["auto", "bfloat16", "float32"] = "auto"  # auto: bfloat16 if it is fast
     common_init: bool = False  # a control: every agent starts from the same weights
     agents_at_once: Count | None = None  # in one stack; None: what fits 8 GB on a GPU, 1 on a CPU
@@ -43,6 +44,10 @@ class TrainingSettings(ChannelSettings):
     def __post_init__(self) -> None:
         check_channel(self)
         check_network(self.network)
+
+    @property
+    def peak_rate(self) -> float:
+        return self.learning_rate or USUAL_RATES[self.optimiser]
 
 
 def settings_at(scale: str, **changes: Any) -> TrainingSettings:

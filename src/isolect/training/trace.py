@@ -1,7 +1,8 @@
 """What was recorded while an agent trained. Imports no torch.
 
 Each array has one row per record: `step`; `loss` (plain MSE) and `channel_loss`, averaged since
-the record before; the channel's `statistics()`; and `test_loss` under Algorithm 2.
+the record before; the channel's `statistics()`; and `validation_loss`, if asked for. Under
+Algorithm 2 that is always there, and named `test_loss` too.
 """
 
 import numpy as np

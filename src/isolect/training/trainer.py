@@ -4,7 +4,7 @@ Every random draw follows from a seed and the step, so a resumed run needs no ra
 """
 
 from collections.abc import Callable, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from isolect.accelerators import fusing
+from isolect.accelerators.cpu.tiled import TiledSteps, run_tiled
+from isolect.agents.adapters import Adapter
 from isolect.agents.agent import Agent, evaluating
+from isolect.agents.randomness import seed_globally
 from isolect.agents.samples import to_unit
 from isolect.channels.base import Channel
 from isolect.errors import IsolectError
-from isolect.training.optimisers import FusedAdam
+from isolect.training.optimisers import Optimiser, inner_weights
 from isolect.training.resuming import ResumeFile, restore
 from isolect.training.settings import TrainingSettings
 from isolect.training.trace import Trace
@@ -55,6 +59,14 @@ def lend_generator(module: nn.Module, generator: torch.Generator | None) -> None
             part.generator = generator
 
 
+def adapters(agents: Sequence[Agent]) -> list[Adapter]:
+    return [part for agent in agents for part in agent.children() if isinstance(part, Adapter)]
+
+
+def has_plain_networks(agents: Sequence[Agent]) -> bool:
+    return all(fusing.is_all_plain(adapter.network) for adapter in adapters(agents))
+
+
 class Trainer:
     """Trains one agent alone (Algorithm 1), or several in random pairs (Algorithm 2).
 
@@ -77,7 +89,7 @@ class Trainer:
         self.agents, self.samples, self.rows = list(agents), samples, rows
         self.settings, self.seed = settings, seed
         self.validation, self.snapshots = validation, snapshots
-        self.thread_safe = all(agent.channel.thread_safe for agent in agents)
+        self.thread_safe = has_plain_networks(agents) and all(a.channel.thread_safe for a in agents)
         self.step = 0
         self.traces: list[Trace] = [{} for _ in agents]
         self._losses: list[Tensor] = []
@@ -97,22 +109,39 @@ class Trainer:
         """Move to the samples' device, and set up the optimisers."""
         self.draw_batches()
         self.variance = variance(self.samples, self.rows)
-        self._generator = torch.Generator(self.samples.device)
-        modules = nn.ModuleList(self.agents).to(self.samples.device).train()
-        lend_generator(modules, self._generator)
-        rate = self.settings.learning_rate
-        self._optimisers = [
-            [FusedAdam(part, rate) for part in (agent.speaker, agent.channel, agent.listener)]
-            for agent in self.agents
-        ]
+        modules = self._move_agents()
+        modules.zero_grad()
+        # Code of a user's own may move its weights in memory, or read their gradients.
+        plain = self.samples.is_cpu and has_plain_networks(self.agents)
+        self._optimisers = []
+        for agent in self.agents:
+            alone = len(self.agents) == 1  # then all its parts learn at every turn
+            parts = [agent] if alone else [agent.speaker, agent.channel, agent.listener]
+            weights = [weight for adapter in adapters([agent]) for weight in adapter.parameters()]
+            movable = weights if plain and len(set(weights)) == len(weights) else []
+            options = self.settings, inner_weights(agent), movable
+            self._optimisers.append([Optimiser(part.parameters(), *options) for part in parts])
         self._state = modules.extend(chain(*self._optimisers))
+        self.attach()
+
+    def attach(self) -> None:
+        """Take the networks as they now are. Call it again whenever they may have been changed."""
+        self._state.train()
+        for optimiser in chain(*self._optimisers):
+            optimiser.attach()
+        for adapter in adapters(self.agents):
+            accelerator: fusing.Accelerator | None = None
+            if adapter.on_kernels and self.samples.is_cpu:
+                learning = [weight for weight in adapter.parameters() if weight.requires_grad]
+                joined = all(weight.grad is not None for weight in learning)
+                in_place = joined and has_plain_networks(self.agents)
+                accelerator = TiledSteps() if in_place else run_tiled
+            adapter.in_training = fusing.split(adapter.network), accelerator
 
     def train_step(self) -> None:
         first = self.step * len(self.agents)
         for turn in range(first, first + len(self.agents)):
-            self._generator.manual_seed(self.seed + turn)
-            if not self.thread_safe:
-                torch.manual_seed(self.seed + turn)
+            self._seed_draws(self.seed + turn)
             batch = to_unit(self.samples.index_select(0, self.batches[turn]))
             self._train_pairing(batch, self._pairings[turn])
         self.step += 1
@@ -122,15 +151,17 @@ class Trainer:
             self.train_step()
             after_step()
             if self.step in self._record_steps:
-                return self._record()
+                break
+        self._record()
 
     def finish(self) -> None:
         """Leave the agents as a checkpoint would give them: on the CPU, evaluating."""
         if not all(value.isfinite().all() for value in self._state.state_dict().values()):
             raise self._diverged()
-        for agent in self.agents:
-            lend_generator(agent.cpu().eval(), None)
         self._release()
+        for agent, trace in zip(self.agents, self.traces, strict=True):
+            lend_generator(agent.cpu().eval(), None)
+            agent.keep_records(trace)
 
     def save(self, file: ResumeFile) -> None:
         """Store weights, codebooks, optimisers and traces. Call it at a record."""
@@ -148,15 +179,30 @@ class Trainer:
             self.traces[int(number)][name] = rows
         self.step = facts["step"]
 
+    def _move_agents(self) -> nn.ModuleList:
+        self._generator = torch.Generator(self.samples.device)
+        modules = nn.ModuleList(self.agents).to(self.samples.device).train()
+        lend_generator(modules, self._generator)
+        return modules
+
+    def _seed_draws(self, seed: int) -> None:
+        self._generator.manual_seed(seed)
+        if not self.thread_safe:
+            seed_globally(seed, self.samples.device)
+
     def _train_pairing(self, batch: Tensor, pairing: Sequence[int]) -> None:
         losses = losses_on(batch, *(self.agents[number] for number in pairing))
-        optimisers = [self._optimisers[number][part] for part, number in enumerate(pairing)]
-        targets = [target for optimiser in optimisers for target in optimiser.targets]
-        loss = losses.total(1 / self.variance)
-        gradients = iter(torch.autograd.grad(loss, targets, materialize_grads=True))
-        for optimiser in optimisers:
-            optimiser.step(list(islice(gradients, len(optimiser.targets))))
+        losses.total(1 / self.variance).backward()
+        for part in range(len(self._optimisers[0])):
+            self._optimisers[pairing[part]][part].step(self.step)
         self._losses += (part.detach() for part in losses)
+
+    def _validation_loss(self, agent: Agent, samples: Tensor) -> Tensor:
+        self._seed_draws(self.seed - 1)
+        with evaluating(agent):
+            batches = map(to_unit, samples.split(agent.batch_limit))
+            errors = [len(unit) * losses_on(unit, agent, agent, agent).error for unit in batches]
+        return torch.stack(errors).sum() / len(samples)
 
     def _measures(self) -> list[Measures]:
         """Each agent's `loss` and `channel_loss` since the last record, and any statistics."""
@@ -167,6 +213,10 @@ class Trainer:
 
     def _release(self) -> None:
         """Free the device."""
+        for optimiser in chain(*self._optimisers):
+            optimiser.detach()
+        for adapter in adapters(self.agents):
+            adapter.in_training = None
         del self._state, self._optimisers, self.batches
 
     def _record(self) -> None:
@@ -176,17 +226,17 @@ class Trainer:
             if not self.snapshots:
                 measures.pop("codebook", None)
             if self.validation is not None:
-                with evaluating(agent):
-                    measures["test_loss"] = losses_on(to_unit(self.validation), *[agent] * 3).error
+                measures["validation_loss"] = self._validation_loss(agent, self.validation)
             for name, value in {"step": torch.tensor(self.step), **measures}.items():
-                row = value.cpu().numpy()[None]
+                row = value.detach().cpu().numpy()[None].copy()
                 trace[name] = np.concatenate([trace[name], row]) if name in trace else row
+            agent.keep_records(trace)
         self._losses.clear()
 
     def _diverged(self) -> IsolectError:
         return IsolectError(
             f"The {self.settings.channel} agent's loss was no longer finite by step {self.step}, "
-            f"so it was not saved. Lower learning_rate (now {self.settings.learning_rate:g})."
+            f"so it was not saved. Lower learning_rate (now {self.settings.peak_rate:g})."
         )
 
 

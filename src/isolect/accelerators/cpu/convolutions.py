@@ -8,8 +8,10 @@ Activations are laid out (position, channel tile).
 """
 
 import numpy as np
+from llvmlite import ir
 
-from isolect.accelerators.cpu.products import SIDE
+from isolect.accelerators.cpu.products import ROW as FLOATS
+from isolect.accelerators.cpu.products import SIDE, row_addresses
 from isolect.accelerators.cpu.tiles import (
     add_transposed_product,
     pair_rows,
@@ -18,7 +20,7 @@ from isolect.accelerators.cpu.tiles import (
     rows_to_tile,
     transpose_paired,
 )
-from isolect.accelerators.cpu.vectors import kernel
+from isolect.accelerators.cpu.vectors import FLOAT, INT64, Emitter, kernel, vector_routine
 
 ROW = 4 * SIDE  # bytes in 16 floats
 Address = int | np.int64
@@ -35,6 +37,78 @@ STAGE = np.dtype(
         )
     ]
 )
+
+
+@kernel
+def gather(placements: np.ndarray, addresses: np.ndarray, floats: np.ndarray) -> None:
+    """Copy the tensors at `addresses`, which have torch's layout, into the kernels' `floats`."""
+    _exchange(placements, addresses, floats, True)
+
+
+@kernel
+def scatter(placements: np.ndarray, addresses: np.ndarray, floats: np.ndarray) -> None:
+    """Add `floats` to those tensors, but for any whose address is 0."""
+    _exchange(placements, addresses, floats, False)
+
+
+@kernel
+def _exchange(
+    placements: np.ndarray, addresses: np.ndarray, floats: np.ndarray, inward: bool
+) -> None:
+    """Each tensor is some matrices (outputs, columns), whose transposes' rows lie in `floats`.
+
+    A placement is the tensor's start in `floats`; its matrices, outputs, columns and taps; and
+    the strides in `floats` of a matrix, of an input and of a tap. A column is an input and a tap.
+    """
+    rows = np.empty(SIDE, np.int64)
+    listed = np.int64(rows.ctypes.data)
+    for number, address in enumerate(addresses):
+        start, matrices, outputs, columns, taps, per_matrix, per_input, per_tap = placements[number]
+        for matrix in range(matrices if address else 0):
+            corner, tap = np.int64(floats.ctypes.data) + 4 * (start + matrix * per_matrix), 0
+            for column in range(0, columns, SIDE):
+                wide = min(SIDE, columns - column)
+                for k in range(wide):
+                    rows[k], tap = corner + 4 * tap * per_tap, tap + 1
+                    if tap == taps:
+                        corner, tap = corner + 4 * per_input, 0
+                for first in range(0, outputs, SIDE):
+                    theirs = address + 4 * ((matrix * outputs + first) * columns + column)
+                    if wide == SIDE and first + SIDE <= outputs:
+                        _exchange_tile((theirs, 4 * columns, listed, 4 * first, inward))
+                        continue
+                    for k in range(wide):
+                        for o in range(min(SIDE, outputs - first)):
+                            pair = theirs + 4 * (o * columns + k), rows[k] + 4 * (first + o)
+                            _exchange_float((pair, inward))
+
+
+@vector_routine
+def _exchange_float(e: Emitter, theirs: ir.Value, ours: ir.Value, inward: ir.Value) -> None:
+    _exchange_lines(e, FLOAT, [theirs], [ours], inward)
+
+
+@vector_routine
+def _exchange_tile(e: Emitter, *arguments: ir.Value) -> None:
+    theirs, stride, listed, skipped, inward = arguments
+    ours = [e.offset(e.read(INT64, listed, 8 * k), skipped) for k in range(SIDE)]
+    _exchange_lines(e, FLOATS, row_addresses(e, theirs, stride), ours, inward)
+
+
+def _exchange_lines(
+    e: Emitter, kind: ir.Type, theirs: list[ir.Value], ours: list[ir.Value], inward: ir.Value
+) -> None:
+    with e.if_else(e.given(inward)) as (gathering, scattering):
+        with gathering:
+            for line, address in zip(
+                e.transposed([e.read(kind, at) for at in theirs]), ours, strict=True
+            ):
+                e.write(line, address)
+        with scattering:
+            for line, address in zip(
+                e.transposed([e.read(kind, at) for at in ours]), theirs, strict=True
+            ):
+                e.write(e.fadd(e.read(kind, address), line), address)
 
 
 @kernel

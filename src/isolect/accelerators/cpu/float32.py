@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core.cgutils import for_range
 
 from isolect.accelerators.cpu.products import ROW, SIDE, linked_tiles, row_addresses, start_sums
-from isolect.accelerators.cpu.vectors import FLOAT, INT64, Emitter, cpu_has
+from isolect.accelerators.cpu.vectors import INT64, Emitter, cpu_has
 
 _LINE = 4 * SIDE  # bytes in a row
 _BAND = 16 if cpu_has("avx512f") else 4  # rows whose sums fit the registers together
@@ -79,8 +79,6 @@ def pair_rows(e: Emitter, tile: ir.Value, out: ir.Value, column_sums: ir.Value) 
 
 
 def transpose_paired(e: Emitter, tile: ir.Value, out: ir.Value) -> None:
-    with for_range(e, INT64(SIDE)) as row:
-        source = e.offset(tile, e.mul(row.index, INT64(_LINE)))
-        target = e.offset(out, e.mul(row.index, INT64(4)))
-        for column in range(SIDE):
-            e.write(e.read(FLOAT, source, 4 * column), target, _LINE * column)
+    rows = [e.read(ROW, tile, _LINE * row) for row in range(SIDE)]
+    for row, values in enumerate(e.transposed(rows)):
+        e.write(values, out, _LINE * row)

@@ -68,6 +68,19 @@ def fold(patches: np.ndarray, bias: np.ndarray, images: np.ndarray) -> None:
                 images[image, y, x] = padded[y + 1, np.uint64(x + colours)] + biases[x]
 
 
+@kernel
+def add_colours(images: np.ndarray, sums: np.ndarray) -> None:
+    """Add up each colour of (n, height, width, colours): the gradient of `fold`'s bias."""
+    rows = images.reshape(len(images), -1)
+    totals = np.zeros(rows.shape[1], np.float32)
+    for row in rows:
+        for x in range(len(totals)):
+            totals[x] += row[x]
+    for pixel in totals.reshape(-1, images.shape[3]):
+        for colour, total in enumerate(pixel):
+            sums[colour] += total
+
+
 @vector_routine
 def _add_four(e: Emitter, source: ir.Value, target: ir.Value) -> None:
     e.write(e.fadd(e.read(_FOUR, source), e.read(_FOUR, target)), target)

@@ -1,55 +1,53 @@
-"""Run a list of layers on the tile kernels, as one autograd operation."""
+"""Run a chain of layers on the tile kernels, as one autograd operation.
 
-from functools import cache
+The kernels work on multiples of 16 images and 16 channels, so the rest is filled with zeros.
+"""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from isolect.accelerators.cpu import convolutions, patches
 from isolect.accelerators.cpu.products import SIDE
 from isolect.accelerators.cpu.vectors import cpu_has
-from isolect.agents.layers import Layer, Layers
+from isolect.accelerators.fusing import Chain, Layer, Layers
 
 HAS_BFLOAT16 = cpu_has("avx512bf16")
+_MOST_LINEAR_WEIGHTS = 1 << 18  # beyond, packing them costs more than the kernels save
 
 
-def _on_patches(layers: Layers) -> Layers:
-    """The same layers, with those that touch the image as 1 x 1 convolutions on its patches."""
-    first, *middle, last = layers
-    if first.stride == 2:
-        first = first._replace(inputs=16 * first.inputs, kernel=1, stride=1)
-    if last.stride == 2:
-        last = last._replace(outputs=16 * last.outputs, kernel=1, stride=1, bias=False)
-    return first, *middle, last
+class Program(NamedTuple):
+    tables: tuple[np.ndarray, np.ndarray, np.ndarray]  # stages, starts, links
+    placements: np.ndarray  # of each weight and bias among the kernels' floats
+    float_count: int
+    unfolds: bool  # the first layer works on patches
+    folds: bool  # the last one does
+    input_shape: tuple[int, int, int]  # (height, width, channels), as the kernels see them
+    output_shape: tuple[int, int, int]
+    packed_bytes: int
+    activation_bytes: int  # of one block of images
+    scratch_bytes: int
 
 
-@cache
-def _fills_tiles(layers: Layers) -> bool:
-    sizes = [size for layer in _on_patches(layers) for size in (layer.inputs, layer.outputs)]
-    return all(size % SIDE == 0 for size in sizes)
+def _filled(count: int) -> int:
+    return -(-count // SIDE) * SIDE
 
 
-def supports(layers: Layers, parameters: Tensor, inputs: Tensor) -> bool:
-    """Whether the kernels can take this call. They check no bounds themselves."""
-    if inputs.ndim != 4 or not inputs.numel():
-        return False
-    _, height, width, channels = inputs.shape
-    side = 4 if layers[0].stride == 2 else 1
-    return (
-        _fills_tiles(layers)
-        and all(values.is_cpu and values.dtype == torch.float32 for values in (parameters, inputs))
-        and (height % side, width % side, channels) == (0, 0, layers[0].inputs)
-    )
+def _suits_patches(layer: Layer, colours: int) -> bool:
+    sizes = layer.kernel, layer.stride, layer.padding, layer.output_padding
+    return sizes == (4, 2, 1, 0) and colours < SIDE
 
 
-def _links(layer: Layer, height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Input position, tap and output position of every product, for an input of that size."""
+def _links(layer: Layer, before: tuple[int, int], after: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """Input position, tap and output position of every product, between grids of those sizes."""
     if layer.transposed:
-        plain = layer._replace(transposed=False)
-        return _links(plain, layer.output_side(height), layer.output_side(width))[::-1]
-    rows, columns = layer.output_side(height), layer.output_side(width)
+        return _links(layer._replace(transposed=False), after, before)[::-1]
+    (height, width), (rows, columns) = before, after
     row, column, down, across = np.indices((rows, columns, layer.kernel, layer.kernel))
     y = row * layer.stride + down - layer.padding
     x = column * layer.stride + across - layer.padding
@@ -58,21 +56,20 @@ def _links(layer: Layer, height: int, width: int) -> tuple[np.ndarray, np.ndarra
     return (y * width + x)[inside], tap[inside], (row * columns + column)[inside]
 
 
-class Program(NamedTuple):
-    tables: tuple[np.ndarray, np.ndarray, np.ndarray]  # stages, starts, links
-    input_size: int  # floats per image, as the kernels see it
-    output_shape: tuple[int, int, int]
-    packed_bytes: int
-    activation_bytes: int  # of one block of images
-    scratch_bytes: int
-
-
-@cache
-def _compile(layers: Layers, height: int, width: int, value_bytes: int) -> Program:
-    tile_bytes = value_bytes * SIDE * SIDE
-    if layers[0].stride == 2:
-        height, width = height // 2, width // 2
+@lru_cache(maxsize=256)
+def _compile(layers: Layers, height: int, width: int, value_bytes: int) -> Program | None:
+    """None if the kernels should not or cannot take it. They check no bounds themselves."""
+    if any(each.linear and each.inputs * each.outputs > _MOST_LINEAR_WEIGHTS for each in layers):
+        return None
+    first, last, tile_bytes = layers[0], layers[-1], value_bytes * SIDE * SIDE
+    unfolds = _suits_patches(first, first.inputs) and not (
+        first.transposed or height % 2 or width % 2
+    )
+    folds = _suits_patches(last, last.outputs) and last.transposed
+    size = (height // 2, width // 2) if unfolds else (height, width)
+    input_shape = *size, 16 * first.inputs if unfolds else _filled(first.inputs)
     stages = np.zeros(len(layers), convolutions.STAGE)
+    placements: list[tuple[int, ...]] = []
     starts: list[int] = []
     links: list[np.ndarray] = []
 
@@ -83,43 +80,62 @@ def _compile(layers: Layers, height: int, width: int, value_bytes: int) -> Progr
         links.append(tile_bytes * np.stack([left, right], axis=1)[order])
         return begins
 
-    parameter = packed = held = largest = 0
-    for stage, layer in zip(stages, _on_patches(layers), strict=True):
-        source, tap, target = _links(layer, height, width)
-        tiles_in, tiles_out, taps = layer.inputs // SIDE, layer.outputs // SIDE, layer.kernel**2
-        positions_in = height * width
-        height, width = layer.output_side(height), layer.output_side(width)
+    floats = packed = held = largest = 0
+    for number, (stage, layer) in enumerate(zip(stages, layers, strict=True)):
+        unfolded, folded = unfolds and number == 0, folds and number == len(layers) - 1
+        inputs = layer.inputs if unfolded else _filled(layer.inputs)
+        outputs = layer.outputs if folded else _filled(layer.outputs)
+        # Here weights are (inputs, taps, outputs) if transposed, else (taps, inputs, outputs).
+        taps, weight_count = layer.kernel**2, layer.kernel**2 * inputs * outputs
+        if layer.transposed:
+            matrices = layer.inputs, layer.outputs, taps, taps, taps * outputs, 0, outputs
+        else:
+            matrices = 1, layer.outputs, layer.inputs * taps, taps, 0, outputs, inputs * outputs
+        placements.append((floats, *matrices))
+        if layer.bias:
+            placements.append((floats + weight_count, 1, layer.outputs, 1, 1, 0, 0, 0))
+        bias_count = _filled(outputs)
+        if unfolded or folded:  # on patches, it is a 1 x 1 convolution; `fold` adds the bias
+            inputs, outputs = (16 * inputs, outputs) if unfolded else (inputs, 16 * outputs)
+            layer = layer._replace(kernel=1, stride=1, padding=0, bias=layer.bias and unfolded)
+        before, size = size, (layer.output_side(size[0]), layer.output_side(size[1]))
+        if min(*before, *size) < 1 or layer.output_padding >= layer.stride:
+            return None
+        source, tap, target = _links(layer, before, size)
+        tiles_in, tiles_out, taps = inputs // SIDE, outputs // SIDE, layer.kernel**2
+        positions_in, positions_out = before[0] * before[1], size[0] * size[1]
         input_bytes = positions_in * tiles_in * tile_bytes
-        # Weights are stored (inputs, taps, outputs) if transposed, else (taps, inputs, outputs).
-        row_stride, tap_stride = (taps, 1) if layer.transposed else (1, layer.inputs)
+        row_stride, tap_stride = (taps, 1) if layer.transposed else (1, inputs)
         values = {
             "positions_in": positions_in,
-            "positions_out": height * width,
+            "positions_out": positions_out,
             "tiles_in": tiles_in,
             "tiles_out": tiles_out,
             "taps": taps,
             "relu": layer.relu,
             "skip": layer.skip,
-            "weights": 4 * parameter,
-            "row_stride": 4 * layer.outputs * row_stride,
-            "tap_stride": 4 * layer.outputs * tap_stride,
-            "bias": 4 * (parameter + layer.weight_count) if layer.bias else -1,
+            "weights": 4 * floats,
+            "row_stride": 4 * outputs * row_stride,
+            "tap_stride": 4 * outputs * tap_stride,
+            "bias": 4 * (floats + weight_count) if layer.bias else -1,
             "packed": packed,
             "source": held,
             "target": held + input_bytes,
-            "by_output": add_list(target, height * width, source * tiles_in, tap * tiles_in),
+            "by_output": add_list(target, positions_out, source * tiles_in, tap * tiles_in),
             "by_input": add_list(source, positions_in, target * tiles_out, tap * tiles_out),
             "by_tap": add_list(tap, taps, source, target),
         }
         for name, value in values.items():
             stage[name] = value
-        parameter += layer.weight_count + layer.bias_count
-        packed += value_bytes * layer.weight_count
+        floats += weight_count + bias_count
+        packed += value_bytes * weight_count
         held += input_bytes
-        largest = max(largest, input_bytes, height * width * tiles_out * tile_bytes)
+        largest = max(largest, input_bytes, positions_out * tiles_out * tile_bytes)
+    if max(largest, packed) >= 2**31:  # links are int32
+        return None
     tables = stages, np.array(starts), np.concatenate(links).astype(np.int32)
-    input_size = int(stages[0]["positions_in"] * stages[0]["tiles_in"]) * SIDE
-    return Program(tables, input_size, (height, width, layer.outputs), packed, held, largest)
+    sizes = input_shape, (*size, outputs), packed, held, largest
+    return Program(tables, np.array(placements), floats, unfolds, folds, *sizes)
 
 
 def _aligned(*shape: int, dtype: torch.dtype = torch.float32) -> np.ndarray:
@@ -127,87 +143,151 @@ def _aligned(*shape: int, dtype: torch.dtype = torch.float32) -> np.ndarray:
     return torch.empty(shape, dtype=dtype).numpy()
 
 
-def _as_rows(values: Tensor, as_patches: bool) -> np.ndarray:
-    """(n, height, width, channels) -> one row per image, for the kernels."""
-    images = values.detach().contiguous().numpy()
+def _addresses(tensors: Iterable[Tensor | None]) -> np.ndarray:
+    return np.array([0 if tensor is None else tensor.data_ptr() for tensor in tensors])
+
+
+def _as_images(values: Tensor) -> np.ndarray:
+    """(n, channels[, height, width]) -> (n, height, width, channels)."""
+    array = values.numpy(force=True)
+    return array[:, None, None] if array.ndim == 2 else array.transpose(0, 2, 3, 1)
+
+
+def _as_tensor(images: np.ndarray, count: int, channels: int, linear: bool) -> Tensor:
+    """Undo `_as_images`, and drop the zeros that filled the tiles."""
+    images = images[:count, ..., :channels]
+    return torch.from_numpy(images[:, 0, 0] if linear else images.transpose(0, 3, 1, 2))
+
+
+def _as_rows(images: np.ndarray, shape: tuple[int, int, int], on_patches: bool) -> np.ndarray:
+    """One row of that shape for each image, filled up to whole tiles."""
     count, height, width, channels = images.shape
-    if as_patches:
-        unfolded = _aligned(count, height // 2, width // 2, 4, 4 * channels)
-        patches.unfold(images.reshape(count, height, -1), unfolded)
-        return unfolded.reshape(count, -1)
-    return images.reshape(count, -1)
+    whole = _filled(count), height, width, channels if on_patches else shape[2]
+    if images.shape != whole:
+        images, given = np.zeros(whole, np.float32), images
+        images[:count, ..., :channels] = given
+    images = np.ascontiguousarray(images)
+    if not on_patches:
+        return images.reshape(len(images), -1)
+    unfolded = _aligned(len(images), *shape[:2], 4, 4 * channels)
+    patches.unfold(images.reshape(len(images), height, -1), unfolded)
+    return unfolded.reshape(len(images), -1)
 
 
-def _fold(rows: np.ndarray, bias: np.ndarray, height: int, width: int) -> np.ndarray:
-    images = _aligned(len(rows), height, width, len(bias))
-    unfolded = rows.reshape(len(rows), height // 2, width // 2, 4, -1)
-    patches.fold(unfolded, bias, images.reshape(len(rows), height, -1))
+def _fold(unfolded: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    count, rows, columns, _ = unfolded.shape
+    images = _aligned(count, 2 * rows, 2 * columns, len(bias))
+    unfolded = unfolded.reshape(count, rows, columns, 4, -1)
+    patches.fold(unfolded, bias, images.reshape(count, 2 * rows, -1))
     return images
+
+
+class _Pass:
+    """One chain's way forward and back, with the memory that it needs."""
+
+    def __init__(self, chain: Chain, program: Program, storage: torch.dtype) -> None:
+        self.first, self.last, self.program = chain.layers[0], chain.layers[-1], program
+        self.parameters = [parameter.contiguous() for parameter in chain.parameters()]
+        self.addresses = _addresses(self.parameters)
+        self.gradient_addresses: np.ndarray | None = None  # to add to, without autograd's help
+        self.floats = np.zeros(program.float_count, np.float32)
+        self.packed = _aligned(3, program.packed_bytes // storage.itemsize, dtype=storage)
+
+    def forward(self, inputs: Tensor, keep: bool) -> tuple[Tensor, Tensor]:
+        """The outputs, and the activations if `keep`."""
+        program, floats, last = self.program, self.floats, self.last
+        convolutions.gather(program.placements, self.addresses, floats)
+        convolutions.pack(program.tables[0], floats, self.packed)
+        rows = _as_rows(_as_images(inputs), program.input_shape, program.unfolds)
+        count = len(rows)
+        held = torch.empty(
+            count // SIDE if keep else 1, program.activation_bytes, dtype=torch.uint8
+        )
+        outputs = _aligned(count, *program.output_shape)
+        arrays = floats, self.packed, rows, held.numpy(), outputs.reshape(count, -1)
+        convolutions.forward(*program.tables, *arrays)
+        if program.folds:
+            outputs = _fold(outputs, floats[-SIDE:][: last.outputs])
+        return _as_tensor(outputs, inputs.shape[0], last.outputs, last.linear), held
+
+    def backward(
+        self, from_outputs: Tensor, held: Tensor, for_inputs: bool, addresses: np.ndarray | None
+    ) -> Tensor | None:
+        """Add the parameters' gradients to the tensors at `addresses`, and return the inputs'."""
+        program, first, images = self.program, self.first, _as_images(from_outputs)
+        floats = np.zeros(0 if addresses is None else program.float_count, np.float32)
+        rows = _as_rows(images, program.output_shape, program.folds)
+        to_inputs = _aligned(len(rows), math.prod(program.input_shape)) if for_inputs else rows[:0]
+        scratch = _aligned(5, program.scratch_bytes, dtype=torch.uint8)
+        arrays = self.packed, held.numpy(), rows, scratch, floats, to_inputs
+        convolutions.backward(*program.tables, *arrays)
+        if addresses is not None:
+            if program.folds:
+                patches.add_colours(np.ascontiguousarray(images), floats[-SIDE:])
+            convolutions.scatter(program.placements, addresses, floats)
+        if not for_inputs:
+            return None
+        to_inputs = to_inputs.reshape(-1, *program.input_shape)
+        if program.unfolds:
+            to_inputs = _fold(to_inputs, np.zeros(first.inputs, np.float32))
+        return _as_tensor(to_inputs, len(images), first.inputs, first.linear)
 
 
 class _Run(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        inputs: Tensor,
-        parameters: Tensor,
-        layers: Layers,
-        storage: torch.dtype,
-        keep: bool,
-    ) -> Tensor:
-        count, height, width, _ = inputs.shape
-        program, floats = (
-            _compile(layers, height, width, storage.itemsize),
-            parameters.detach().numpy(),
-        )
-        packed = _aligned(3, program.packed_bytes // storage.itemsize, dtype=storage)
-        convolutions.pack(program.tables[0], floats, packed)
-        held = _aligned(count // SIDE if keep else 1, program.activation_bytes, dtype=torch.uint8)
-        outputs = _aligned(count, *program.output_shape)
-        rows = _as_rows(inputs, layers[0].stride == 2), held, outputs.reshape(count, -1)
-        convolutions.forward(*program.tables, floats, packed, *rows)
-        ctx.save_for_backward(torch.from_numpy(packed), torch.from_numpy(held))
-        ctx.call = layers, program, inputs.shape, len(floats)
-        if layers[-1].stride == 2:
-            height, width, _ = program.output_shape
-            outputs = _fold(outputs, floats[-layers[-1].outputs :], 2 * height, 2 * width)
-        return torch.from_numpy(outputs)
+    def forward(ctx: Any, call: _Pass, keep: bool, inputs: Tensor, *parameters: Tensor) -> Tensor:
+        outputs, held = call.forward(inputs, keep)
+        ctx.call = call
+        ctx.save_for_backward(held)
+        return outputs
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, from_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        program: Program
-        layers, program, (count, height, width, channels), parameter_count = ctx.call
-        for_inputs, for_parameters = ctx.needs_input_grad[:2]
-        to_parameters = torch.zeros(parameter_count if for_parameters else 0, dtype=torch.float32)
-        to_inputs = _aligned(count if for_inputs else 0, program.input_size)
-        packed, held = ctx.saved_tensors
-        convolutions.backward(
-            *program.tables,
-            packed.numpy(),
-            held.numpy(),
-            _as_rows(from_outputs, layers[-1].stride == 2),
-            _aligned(5, program.scratch_bytes, dtype=torch.uint8),
-            to_parameters.numpy(),
-            to_inputs,
-        )
-        if for_parameters and layers[-1].stride == 2:
-            to_parameters[-layers[-1].outputs :] = from_outputs.sum(dim=(0, 1)).sum(dim=0)
-        if for_inputs and layers[0].stride == 2:
-            to_inputs = _fold(to_inputs, np.zeros(channels, np.float32), height, width)
-        return (
-            torch.from_numpy(to_inputs).view(count, height, width, -1) if for_inputs else None,
-            to_parameters if for_parameters else None,
-            None,
-            None,
-            None,
-        )
+        _, _, for_inputs, *wanted = ctx.needs_input_grad
+        gradients: list[Tensor | None] = [None] * len(wanted)
+        if (addresses := ctx.call.gradient_addresses) is None and any(wanted):
+            pairs = zip(ctx.call.parameters, wanted, strict=True)
+            gradients = [torch.zeros_like(tensor) if needed else None for tensor, needed in pairs]
+            addresses = _addresses(gradients)
+        to_inputs = ctx.call.backward(from_outputs, *ctx.saved_tensors, for_inputs, addresses)
+        return None, None, to_inputs, *gradients
 
 
-def run_tiled(layers: Layers, parameters: Tensor, inputs: Tensor, in_bfloat16: bool) -> Tensor:
-    """Map float32 (n, height, width, channels) through the layers, if `supports` allows."""
-    if spare := -len(inputs) % SIDE:
-        padded = torch.cat([inputs, inputs.new_zeros(spare, *inputs.shape[1:])])
-        return run_tiled(layers, parameters, padded, in_bfloat16)[: len(inputs)]
+def _prepare(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> _Pass | None:
+    first, tensors = chain.layers[0], (inputs, *chain.parameters())
+    if inputs.ndim != (2 if first.linear else 4) or not inputs.numel():
+        return None
+    usual = all(type(t) in (Tensor, nn.Parameter) and t.dtype == torch.float32 for t in tensors)
+    if not usual or not all(tensor.is_cpu for tensor in tensors) or inputs.shape[1] != first.inputs:
+        return None
     storage = torch.uint16 if in_bfloat16 else torch.float32  # NumPy has no bfloat16
-    return _Run.apply(inputs, parameters, layers, storage, torch.is_grad_enabled())
+    program = _compile(chain.layers, *(inputs.shape[2:] or (1, 1)), storage.itemsize)
+    return program and _Pass(chain, program, storage)
+
+
+def run_tiled(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> Tensor | None:
+    if inputs.dtype == torch.bfloat16 and in_bfloat16:  # from a layer under autocast
+        inputs = inputs.float()
+    call = _prepare(chain, inputs, in_bfloat16)
+    return call and _Run.apply(call, torch.is_grad_enabled(), inputs, *call.parameters)
+
+
+class TiledSteps:
+    """`run_tiled` for a trainer, which spares autograd a tensor for each weight at each step.
+
+    It adds to every `.grad` in place. So the trainer promises to leave the parameters and their
+    gradients where they are in memory, and to call `backward` once after each pass.
+    """
+
+    def __init__(self) -> None:
+        self._calls: dict[tuple[int, torch.Size], _Pass | None] = {}
+        self._learning = torch.empty(0, requires_grad=True)  # stands for the parameters
+
+    def __call__(self, chain: Chain, inputs: Tensor, in_bfloat16: bool) -> Tensor | None:
+        if (key := (id(chain), inputs.shape)) not in self._calls:
+            self._calls[key] = call = _prepare(chain, inputs, in_bfloat16)
+            if call:
+                call.gradient_addresses = _addresses(p.grad for p in chain.parameters())
+        call = self._calls[key]
+        return call and _Run.apply(call, True, inputs, self._learning)

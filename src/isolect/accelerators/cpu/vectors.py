@@ -6,31 +6,42 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_name
 from numba import config, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 FLOAT, INT16, INT32, INT64 = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.IntType(64)
-_FOLDER_HASH = hashlib.sha256(
+_FEATURES = vars(config)["CPU_FEATURES"]  # set by NUMBA_CPU_FEATURES
+_FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
+_CACHE_TAG = hashlib.sha256(
     b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    + f"{vars(config)['CPU_NAME'] or get_host_cpu_name()} {_FEATURES}".encode()
 ).hexdigest()[:8]
 
 
 def cpu_has(feature: str) -> bool:
     """Whether the processor that Numba compiles for has an LLVM feature, such as avx512f."""
-    chosen = vars(config)["CPU_FEATURES"]  # set by NUMBA_CPU_FEATURES
-    features = get_host_cpu_features() if chosen is None else chosen
-    return f"+{feature}" in features.split(",")
+    return f"+{feature}" in _FEATURES.split(",")
+
+
+def cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`numba.njit`, with a cache on disk if there is anywhere to write one.
+
+    Numba names a cache's files after the function. The tag in that name keeps apart unlike
+    processors that share a disk, and covers this whole folder, of which Numba watches one file.
+    """
+    function.__qualname__ += _CACHE_TAG
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # the install and the home are both read-only
+        return njit(**options)(function)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile `function` without the GIL, and cache it on disk.
-
-    Numba's cache watches only the function's own file, so its name there covers this whole folder.
-    """
-    function.__qualname__ += _FOLDER_HASH
-    return njit(cache=True, nogil=True)(function)
+    """Compile `function` to run without the GIL."""
+    return cached(function, nogil=True)
 
 
 class Emitter(ir.IRBuilder):
@@ -51,6 +62,16 @@ class Emitter(ir.IRBuilder):
 
     def pick(self, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
         return self.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+    def transposed(self, rows: list[ir.Value]) -> list[ir.Value]:
+        """Of a square whose side is a power of two: interleave its halves, log2(side) times."""
+        half = len(rows) // 2
+        low = [lane // 2 + len(rows) * (lane % 2) for lane in range(len(rows))]
+        high = [lane + half for lane in low]
+        for _ in range(half.bit_length()):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [self.pick(*pair, lanes) for pair in pairs for lanes in (low, high)]
+        return rows
 
     def splat(self, value: ir.Value, lanes: int) -> ir.Value:
         single = self.insert_element(ir.VectorType(value.type, 1)(None), value, INT32(0))

@@ -17,13 +17,23 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from isolect.accelerators.fusing import split
 from isolect.accelerators.gpu.compiling import compiled
+from isolect.accelerators.gpu.grouped import run_in_stack
 from isolect.agents.agent import Agent
-from isolect.agents.network import Network
 from isolect.agents.samples import to_unit
 from isolect.errors import IsolectError
-from isolect.training.optimisers import FusedAdam
-from isolect.training.trainer import Losses, Measures, Trainer, lend_generator, losses_on, variance
+from isolect.training.optimisers import Optimiser, inner_weights
+from isolect.training.resuming import ResumeFile
+from isolect.training.trainer import (
+    Losses,
+    Measures,
+    Trainer,
+    adapters,
+    lend_generator,
+    losses_on,
+    variance,
+)
 
 Draw = Callable[[], Tensor]
 Tensors = list[Tensor]
@@ -62,9 +72,8 @@ class _Alone(nn.Module):
 
 
 def _tensors(agent: Agent) -> dict[str, Tensor]:
-    """By their names in `_Alone`: the weights that learn, then all the rest."""
-    named = [*agent.named_parameters("agent"), *agent.named_buffers("agent")]
-    return dict(sorted(named, key=lambda item: not item[1].requires_grad))
+    """By their names in `_Alone`."""
+    return dict([*agent.named_parameters("agent"), *agent.named_buffers("agent")])
 
 
 class Stack(Trainer):
@@ -85,30 +94,39 @@ class Stack(Trainer):
         self._inverse_variances = torch.tensor([1 / value for value in variances]).to(device)
 
         own = [_tensors(agent) for agent in self.agents]
-        self._names = list(own[0])
         # Buffers become parameters too, which a CUDA graph reads in place where it copies others.
         self._stacked = nn.ParameterList(
             nn.Parameter(torch.stack([t[name] for t in own]).to(device), first.requires_grad)
             for name, first in own[0].items()
         )
         self._buffers = [tensor for tensor in self._stacked if not tensor.requires_grad]
-        self._optimiser = FusedAdam(self._stacked, settings.learning_rate)
+        by_muon = inner_weights(self.agents[0])
+        pairs = zip(self._stacked, own[0].values(), strict=True)
+        inner = [rows for rows, tensor in pairs if tensor in by_muon]
+        self._optimiser = Optimiser(self._stacked, settings, inner, stacked=True)
+        # In the optimiser's order, followed by the buffers.
+        name_of = dict(zip(self._stacked, own[0], strict=True))
+        self._named = {name_of[rows]: rows for rows in self._optimiser.targets + self._buffers}
         self._state = nn.ModuleList([self._stacked, self._optimiser])
 
-        self._generator = torch.Generator(device)
         self._alone = _Alone(self.agents[0]).to(device)
+        self._move_agents()
         lend_generator(self._alone, self._generator)
         self._draws: list[Draw] = []
         with torch.no_grad(), _Intercepting(self._note):
             self._alone(to_unit(self.samples.index_select(0, self._trainers[0].batches[0])))
-        for module in self._alone.modules():
-            if isinstance(module, Network):
-                module.in_stack = True
+        for adapter in adapters([self._alone.agent]):
+            adapter.in_training = split(adapter.network), run_in_stack
         self._run = compiled(self.differentiate) if settings.compile else self.differentiate
+
+    def attach(self) -> None:
+        """A stack trains copies, which a callback cannot change."""
 
     def train_step(self) -> None:
         outcome = self._run(*self.next_arguments())
-        self._optimiser.step(outcome.gradients)
+        for weight, gradient in zip(self._optimiser.targets, outcome.gradients, strict=True):
+            weight.grad = gradient.contiguous()
+        self._optimiser.step(self.step)
         for buffer, moved in zip(self._buffers, outcome.buffers, strict=True):
             buffer.copy_(moved)
         self._losses.append(torch.stack(outcome.losses))  # a copy: a graph reuses its outputs
@@ -149,7 +167,7 @@ class Stack(Trainer):
     def _one_agent(
         self, weights: Tensors, buffers: Tensors, drawn: Tensors, unit: Tensor
     ) -> tuple[Losses, Measures, Tensors]:
-        named = dict(zip(self._names, weights + buffers, strict=True))
+        named = dict(zip(self._named, weights + buffers, strict=True))
         waiting = iter(drawn)
         try:
             with _Intercepting(lambda _: next(waiting)):
@@ -164,15 +182,28 @@ class Stack(Trainer):
         # From `named`, which also holds any buffer that the channel has replaced.
         return losses, statistics, [moved.detach() for moved in named.values()][len(weights) :]
 
+    def _validation_loss(self, agent: Agent, samples: Tensor) -> Tensor:
+        own = self._trainers[self.agents.index(agent)]  # which has the agent's own seed
+        own._generator = self._generator
+        return own._validation_loss(agent, samples)
+
     def _measures(self) -> list[Measures]:
+        self._update_agents()
         errors, channel_losses = torch.stack(self._losses).mean(dim=0)
         stacked = {"loss": errors, "channel_loss": channel_losses, **self._statistics}
         on_host = {name: values.detach().to("cpu", copy=True) for name, values in stacked.items()}
         return [{name: rows[n] for name, rows in on_host.items()} for n in range(len(self.agents))]
 
-    def _release(self) -> None:
+    def resume(self, file: ResumeFile) -> None:
+        super().resume(file)
+        self._update_agents()
+
+    def _update_agents(self) -> None:
         for number, agent in enumerate(self.agents):
-            for tensor, rows in zip(_tensors(agent).values(), self._stacked, strict=True):
-                tensor.detach().copy_(rows.detach()[number])
+            for name, tensor in _tensors(agent).items():
+                tensor.detach().copy_(self._named[name].detach()[number])
+
+    def _release(self) -> None:
         del self._stacked, self._buffers, self._optimiser, self.batches, self._alone, self._run
-        del self._state, self._statistics
+        del self._state, self._named
+        self._statistics = {}
