@@ -285,3 +285,13 @@ def test_a_home_that_cannot_be_written_stops_no_reading(tmp_path, monkeypatch):
     assert len(open_dataset(tmp_path / "out").samples) == 10000
     with pytest.raises(IsolectError, match=r"Not a directory.*XDG_CACHE_HOME"):
         load_named("pendigits")
+
+
+def test_a_new_dataset_needs_only_a_reader_and_an_entry(lay_out, monkeypatch):
+    entry = {"reader": "isolect.data.own.reader:read_dataset", "title": "New", "classes": 2}
+    monkeypatch.setitem(DATASETS, "new", entry)
+    with pytest.raises(IsolectError, match="no download"):
+        load_named("new")
+    folder = lay_out({"new/table.csv": b"x,label\n1,a\n2,b\n"})
+    monkeypatch.setenv("ISOLECT_DATA", str(folder))
+    assert load_named("new").samples.tolist() == [[1], [2]]

@@ -66,10 +66,12 @@ def source(
         info, path = replace(info, **info.bundled), BUNDLED
     if path is None and (folder := folder or os.environ.get("ISOLECT_DATA")):
         path = Path(folder, name)
-    if path is None and info.download:
+    if path is None:
+        if not info.download:
+            raise IsolectError(f"{name} has no download. Give its path, or set ISOLECT_DATA.")
         download = dict(info.download)
         return _source(info, None if is_pinned else download, {"name": name, "download": download})
-    local = Path(path or name).expanduser().absolute()
+    local = Path(path).expanduser().absolute()
     absent = (
         f"{local} does not exist. Put {info.files} in it, or name no path and unset ISOLECT_DATA "
         "to download them."
