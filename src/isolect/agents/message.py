@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isolect.channels.base import Channel, Transmission, agree, check_transmission
+from isolect.channels.base import Channel, Transmission, agree, check_indices, check_transmission
 from isolect.channels.codebook import Codebook
 from isolect.channels.packing import (
     Reader,
@@ -51,14 +51,10 @@ class Message:
         listener: str = "",
     ) -> None:
         dim = vectors.shape[-1]
-        if isinstance(codebook, Codebook):
-            pass
-        elif indices is None or codebook is None:
-            codebook = Codebook(dim, Rate(values=dim))
-        else:
+        if indices is not None and not isinstance(codebook, Codebook | None):
             codebook = Codebook.of_codes(codebook, indices.shape[-1])
-            if codebook.dim != dim:  # the indices are only a part of the message
-                codebook = Codebook(dim, Rate(values=dim))
+        if not isinstance(codebook, Codebook) or codebook.dim != dim:
+            codebook = Codebook(dim, Rate(values=dim))
         vars(self).update(vectors=vectors, indices=indices, codebook=codebook)
         vars(self).update(fingerprint=fingerprint, rounding=rounding, listener=listener)
 
@@ -163,30 +159,39 @@ class Message:
             raise IsolectError("A message's vectors must have the shape (n, h, w, M).")
         codebook, rounding, message = self.codebook, self.rounding, self.to("cpu")
         _check_size(self.vectors.shape[:3], codebook, MAX_VALUES)
-        values, exact = message._values, self.rate.values if rounding is None else 0
-        symbols, alphabet = [torch.empty(*values.shape[:3], 0)], self.rate.alphabet
+        vectors, alphabet, ranges = message.vectors.detach(), self.rate.alphabet, b""
+        symbols = [torch.empty(*vectors.shape[:3], 0, dtype=torch.int32)]
         if message.indices is not None and alphabet:
-            symbols.append(message.indices.clamp(-1, 1 << 30))
-        ranges = b""
+            symbols = [message.indices]
         if rounding:
-            symbols.append(rounding.levels(values))
+            symbols.append(rounding.levels(message._values))
             alphabet += (2**rounding.bits,) * self.rate.values
             ranges = float_bytes(torch.stack([rounding.low, rounding.high]))
-        rows = torch.cat([part.int() for part in symbols], dim=-1).flatten(0, 2)
-        packed = pack(rows.numpy(), alphabet, entropy_coded)
-        vectors, tabled = message.vectors.detach(), replace(codebook, decoder=codebook.tables)
-        whole = bool(self.rate.alphabet) and not (
-            codebook.tables and agree(_assemble(tabled, values, message.indices), vectors)
-        )
+        rows = symbols[0] if len(symbols) == 1 else torch.cat(symbols, dim=-1)
+        whole = not message._follows_from_tables()
+        floats = vectors if whole else vectors[..., : 0 if rounding else self.rate.values]
         name = self.fingerprint.encode()
         parts = [
             integer_bytes(*vectors.shape[:3]),
             codebook.header(),
             bytes([rounding.bits if rounding else FLOAT_BITS, whole, len(name)]),
             name + (codebook.digest if self.rate.alphabet else b""),
-            ranges + float_bytes(vectors if whole else vectors[..., :exact]),
+            ranges + float_bytes(floats),
+            pack(rows.flatten(0, 2).numpy(), alphabet, entropy_coded),
         ]
-        return seal(_TAG, b"".join([*parts, packed]))
+        return seal(_TAG, b"".join(parts))
+
+    def _follows_from_tables(self) -> bool:
+        """Whether a reader with the codebook's tables would get these vectors from the indices."""
+        if self.indices is None or not self.rate.alphabet:
+            return not self.rate.alphabet
+        if (tables := self.codebook.tables) is None:
+            return False
+        # Tables read off `decode` could miss a rare interplay of indices, so all are tried.
+        tried = slice(None if self.codebook.codes is None else 4)
+        check_indices(self.indices[tried], self.rate.alphabet, "the message's codebook")
+        coded = np.s_[..., self.rate.values :]
+        return agree(tables(self.indices[tried])[coded], self.vectors[tried].detach()[coded])
 
     @classmethod
     def from_bytes(
@@ -238,7 +243,7 @@ class Message:
         indices = tokens.long() if rate.alphabet else None
         if not whole:
             values = _assemble(codebook, rounding.values(levels) if rounding else values, indices)
-        if not values.isfinite().all():
+        if rounding and not values.isfinite().all():
             raise damaged("message", "it holds NaN or infinite values")
         return cls(values, indices, codebook, speaker, rounding)
 

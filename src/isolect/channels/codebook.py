@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from isolect.channels.base import Channel, agree
 from isolect.channels.packing import (
@@ -40,10 +41,14 @@ class Tables(NamedTuple):
 
     def __call__(self, indices: Tensor) -> Tensor:
         rows = indices.cpu().reshape(-1, len(self.layout)).long()
-        vectors = self.offset.repeat(len(rows), 1)
-        for index, (number, first) in zip(rows.T, self.layout, strict=True):
-            table = self.tables[number]
-            vectors[:, first : first + table.shape[1]] += table.index_select(0, index)
+        places = range(0, len(self.offset), max(self.tables[0].shape[1], 1))
+        if self.tables[0].shape[1] and self.layout == [(0, n) for n in places[: MAX_INDICES + 1]]:
+            vectors = functional.embedding(rows, self.tables[0]).flatten(1).add_(self.offset)
+        else:
+            vectors = self.offset.repeat(len(rows), 1)
+            for index, (number, first) in zip(rows.T, self.layout, strict=True):
+                table = self.tables[number]
+                vectors[:, first : first + table.shape[1]] += table.index_select(0, index)
         return vectors.view(*indices.shape[:-1], len(self.offset)).to(indices.device)
 
 

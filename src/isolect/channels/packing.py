@@ -55,10 +55,9 @@ def pack(symbols: np.ndarray, alphabet: Sequence[int], entropy_coded: bool = Fal
     Every symbol costs its `index_bits`; or, if `entropy_coded` and that is shorter, what it
     costs given the rows before it.
     """
-    symbols = symbols.astype(np.int32)
-    if symbols.size and ((symbols < 0) | (symbols >= np.array(alphabet))).any():
+    if _outside(symbols, alphabet):
         raise IsolectError("A symbol lies outside its alphabet. Give each column's true range.")
-    packed = []
+    symbols, packed = symbols.astype(np.int32), []
     for way in [_EVEN, _ADAPTIVE] if entropy_coded and _countable(alphabet) else [_EVEN]:
         encoder = constriction.stream.queue.RangeEncoder()
         for place, model in _MODELS[way](symbols, alphabet):
@@ -84,9 +83,13 @@ def unpack(data: bytes | memoryview, rows: int, alphabet: Sequence[int]) -> np.n
             symbols[place] = decoder.decode(model, math.prod(shape)).reshape(shape)
         except AssertionError as error:
             raise damaged("data", "its symbols do not decode") from error
-    if (symbols >= np.array(alphabet)).any():
+    if _outside(symbols, alphabet):
         raise damaged("data", "a symbol lies outside its alphabet")
     return symbols
+
+
+def _outside(symbols: np.ndarray, alphabet: Sequence[int]) -> bool:
+    return bool(symbols.size) and (symbols.min() < 0 or (symbols.max(axis=0) >= alphabet).any())
 
 
 def _countable(alphabet: Sequence[int]) -> bool:
@@ -104,7 +107,8 @@ def _columns_by_size(alphabet: Sequence[int]) -> dict[int, list[int]]:
 def _even(symbols: np.ndarray, alphabet: Sequence[int]) -> Iterator[tuple[Any, Any]]:
     """Yield places in `symbols`, each with the model that codes it."""
     for size, columns in _columns_by_size(alphabet).items():
-        yield np.s_[:, columns], constriction.stream.model.Uniform(1 << index_bits(size))
+        place = np.s_[:] if len(columns) == len(alphabet) else np.s_[:, columns]
+        yield place, constriction.stream.model.Uniform(1 << index_bits(size))
 
 
 def _adaptive(symbols: np.ndarray, alphabet: Sequence[int]) -> Iterator[tuple[Any, Any]]:
