@@ -62,7 +62,7 @@ def test_no_group_is_ever_parted(seed, classes, overlap, held, conflicting):
     private = [np.setdiff1d(train, split.shared) for train in split.train]
     for one, other in combinations([split.validation, split.shared, *private], 2):
         assert not set(groups[one]) & set(groups[other])
-    assert split.overlap_reached == pytest.approx(overlap, rel=0.25)
+    assert split.overlap_reached == pytest.approx(overlap, rel=1 / 3)
     assert np.bincount(labels[split.validation]).tolist() == [held] * classes
     assert all(set(labels[own]) <= {k} for k, own in enumerate(private))
     assert len({(labels[train] == k).sum() for k, train in enumerate(split.train)}) == 1
@@ -152,6 +152,14 @@ def test_small_classes_reach_the_overlap_with_an_uneven_pool(classes, size, pool
     assert len(split.shared) == len(set(labels[split.shared])) == pool
     assert split.overlap_reached == pytest.approx(reached)
     assert set(labels[split.shared]) != set(labels[other.shared])
+
+
+@given(st.integers(2, 12), st.integers(0, 40), st.floats(0.02, 1))
+def test_classes_of_one_over_p_samples_reach_any_overlap(classes, more, overlap):
+    labels = np.repeat(np.arange(classes), int(1 / overlap) + 2 + more)
+    split = overlap_partition(labels, overlap, 1)
+    common = [len(np.intersect1d(*split.train[:2])) / len(train) for train in split.train]
+    assert np.mean(common) == pytest.approx(overlap, rel=0.35)
 
 
 def test_large_groups_reach_the_overlap_too():

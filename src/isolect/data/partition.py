@@ -12,7 +12,7 @@ from isolect.errors import IsolectError
 MOST_VALIDATION = 50  # per class, by default
 FEWEST_TRAINING = 2  # per class: one to share and one to keep
 NEAR_ENOUGH = 0.1, 0.02  # how far an equal pool may miss the overlap: as a share of it, and at most
-TOO_FAR = 0.25  # as a share of the overlap: a partition that misses it by more is refused
+TOO_FAR = 1 / 3  # of the overlap: the most by which rounding moves a pool of one sample or more
 
 
 @dataclass(frozen=True, eq=False)
