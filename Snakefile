@@ -1,27 +1,19 @@
-# From raw data to the figures. The rules are thin: the work is in the isolect package.
+# isolect's rules, from raw data to the figures. Add your own at the end; docs/workflow.md shows how.
 
 import sys
 from pathlib import Path
 
-HERE = Path(workflow.basedir)
 # A checkout runs its own code, whichever copy of the package is installed.
-if (HERE / "src/isolect").is_dir():
-    sys.path.insert(0, str(HERE / "src"))
+if Path(workflow.basedir, "src/isolect").is_dir():
+    sys.path.insert(0, str(Path(workflow.basedir, "src")))
 
-from isolect.pipeline.build import Build
-
-
-configfile: "config.yaml" if Path("config.yaml").exists() else str(HERE / "config.yaml")
+from isolect.pipeline.build import RULES
 
 
-build = Build(workflow, config, schema=HERE / "workflow/schemas/config.schema.yaml")
+configfile: "config.yaml" if Path("config.yaml").exists() else f"{workflow.basedir}/config.yaml"
 
 
-wildcard_constraints:
-    key="[0-9a-f]{12}",
-    name="[^/]+",
-    dataset="[^/]+",
-    suffix="[./][^/]+",
+include: RULES
 
 
 rule all:
@@ -29,13 +21,6 @@ rule all:
     input:
         build.default_targets,
     localrule: True
-
-
-include: "workflow/rules/data.smk"
-include: "workflow/rules/train.smk"
-include: "workflow/rules/evaluate.smk"
-include: "workflow/rules/present.smk"
-include: "workflow/rules/upkeep.smk"
 
 
 onstart:
@@ -47,4 +32,4 @@ onsuccess:
 
 
 onerror:
-    build.finish()
+    build.explain()

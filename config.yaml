@@ -9,12 +9,14 @@ channels: [ae, vq1, vq32] # compared in Fig. 5 and in the handshake
 # overlaps: [0.1, 0.5, 0.9] # otherwise 0.05 to 0.9 on MNIST, and these three on other data
 # validation_per_class: 50
 # data_folder: ~/data # in place of downloads, like ISOLECT_DATA
-# training: {steps: 600, learning_rate: 0.001} # on a GPU, also agents_at_once and compile
+# training: {steps: 600, optimiser: muon}
 # per_dataset:
 #   cifar10: {overlaps: [0.1, 0.9], training: {width: 64}}
 
-# Your own data and channels; use their names above and in targets.
+# Your own data, networks and channels; use their names above and in targets.
 # sources:
 #   birds: {path: ~/birds.zip}
+# own_networks:
+#   mine: my_networks:build # then training: {network: mine}
 # own_channels:
 #   noisy: my_channels:build_noisy

@@ -4,8 +4,8 @@ stages:
     cmd: snakemake --cores 4
     deps:
       - Snakefile
-      - workflow
       - profiles
+      - workflow
       - src
     params:
       - config.yaml:

@@ -8,15 +8,19 @@ import isolect
 PACKAGE = Path(isolect.__file__).parent
 ORDER = [
     *("errors", "settings", "storage", "tables", "data", "channels", "agents", "training"),
-    *("evaluation", "translation", "commnet", "claims", "figures", "pipeline", "experiments"),
-    *("provenance", "cli"),
+    *("evaluation", "translation", "commnet", "claims", "figures", "manifest"),
+    *("pipeline", "experiments", "provenance", "cli"),
 ]
 
 
 def imports():
     for file in PACKAGE.rglob("*.py"):
         owner = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for module in re.findall(r"^\s*(?:from|import) ([\w.]+)", file.read_text(), re.MULTILINE):
+        owner = "manifest" if file == PACKAGE / "provenance/manifest.py" else owner
+        text = re.sub(
+            r"isolect.provenance(.| import )manifest", "isolect.manifest", file.read_text()
+        )
+        for module in re.findall(r"^\s*(?:from|import) ([\w.]+)", text, re.MULTILINE):
             if owner in ORDER:
                 yield owner, module.split("."), file.name
 

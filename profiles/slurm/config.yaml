@@ -10,3 +10,8 @@ default-resources:
   runtime: 30
   # slurm_account: my_account
   # slurm_partition: my_partition
+# The cluster shares out its GPUs, whatever the login node has.
+set-resources:
+  train: {gpu_share: 0}
+  cross_validate: {gpu_share: 0}
+  evaluate: {gpu_share: 0}

@@ -11,7 +11,7 @@ from .channels.quantizer import MultiTokenQuantizer as MultiTokenQuantizer
 from .commnet.model import CommNet as CommNet
 from .commnet.presets import commnet_settings as commnet_settings
 from .commnet.trainer import train_commnet as train_commnet
-from .data.named import load_dataset as load_dataset
+from .data.lookup import load_dataset as load_dataset
 from .data.own.reader import read_dataset as read_dataset
 from .data.partition import overlap_partition as overlap_partition
 from .data.scaling import scale_table as scale_table

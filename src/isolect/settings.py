@@ -1,13 +1,14 @@
 """Settings that pydantic checks, with errors that name the cure."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import wraps
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.dataclasses import dataclass
 
 from isolect.errors import IsolectError
@@ -15,17 +16,29 @@ from isolect.errors import IsolectError
 T = TypeVar("T")
 
 
-def _refuse_boolean(value: Any) -> Any:
+def _as_number(value: Any) -> Any:
+    """YAML reads 1e3 as text, and Python takes True for 1."""
     if isinstance(value, bool):
-        raise ValueError("Input should be a number")
+        raise ValueError("use a number")
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
     return value
 
 
-Whole = Annotated[int, Field(ge=0), BeforeValidator(_refuse_boolean)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_refuse_boolean)]
-Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_refuse_boolean)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_refuse_boolean)]
-Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator(_refuse_boolean)]
+def matching(pattern: str, description: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"use {description}")
+        return text
+
+    return AfterValidator(check)
+
+
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_as_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_as_number)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_as_number)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_as_number)]
+Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator(_as_number)]
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
@@ -42,7 +55,7 @@ def explained(known: Collection[str]) -> Iterator[None]:
         error = report.errors()[0]
         if isinstance(cause := error.get("ctx", {}).get("error"), IsolectError):
             raise cause from None
-        place = ".".join(part for part in error["loc"] if isinstance(part, str))
+        place = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
         if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             cure = suggestion(str(error["loc"][-1]), known)
             raise IsolectError(f"Unknown setting {place}. {cure}") from None

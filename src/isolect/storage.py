@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ FORMAT_VERSION = 2
 # safetensors writes several metadata entries in random order, so all of ours share one.
 METADATA_KEY = "isolect"
 
+UNFINISHED = ".isolect.tmp"  # ends the name of a file that is being written
+
 PathLike = str | os.PathLike[str]
 
 
@@ -25,12 +28,22 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` only if the block finishes."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    temporary = path.with_name(f"{path.name}.{os.getpid()}{UNFINISHED}")
     try:
         yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def copy_file(source: PathLike, path: PathLike) -> None:
+    with atomic_path(path) as temporary:
+        shutil.copyfile(source, temporary)
 
 
 def sha256(path: PathLike) -> str:
@@ -64,9 +77,7 @@ def damaged(path: PathLike, cause: object) -> IsolectError:
 
 
 def write_json(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
-    text = json.dumps(stamp(kind, content), indent=1, sort_keys=True)
-    with atomic_path(path) as temporary:
-        temporary.write_text(text + "\n", encoding="utf-8")
+    write_text(path, json.dumps(stamp(kind, content), indent=1, sort_keys=True) + "\n")
 
 
 def read_json(path: PathLike, kind: str) -> dict[str, Any]:

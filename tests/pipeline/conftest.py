@@ -1,4 +1,4 @@
-"""A tiny project, built once; each slow test works in a copy of it."""
+"""A tiny project, built once; each test works in a copy of it."""
 
 import glob
 import hashlib
@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from collections import Counter
 from pathlib import Path
@@ -14,8 +15,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from isolect.pipeline.code import PACKAGE
-from isolect.pipeline.project import init_project
+from isolect.pipeline import catalog
+from isolect.pipeline.keys import PACKAGE
+from isolect.pipeline.project import TEMPLATE, init_project
 
 TINY = {"scale": "smoke", "channels": ["ae", "vq32"], "figures": ["fig5"], "claims": False}
 
@@ -27,6 +29,7 @@ class Project:
 
     def __init__(self, folder):
         self.folder = folder
+        self.prefix = []
         outside = ("ISOLECT_DATA", "DVC_STAGE")
         self.env = {name: value for name, value in os.environ.items() if name not in outside}
         self.env |= {
@@ -50,7 +53,7 @@ class Project:
 
     def start(self, *command):
         return subprocess.Popen(
-            list(map(str, command)),
+            [*self.prefix, *map(str, command)],
             cwd=self.folder,
             env=self.env,
             stdout=subprocess.PIPE,
@@ -75,15 +78,15 @@ class Project:
     def refusal(self, *command):
         """The one message with which the command fails."""
         output = self.run(*command, exits=1)
-        errors = [line for line in output.splitlines() if "error" in line.lower()]
+        errors = [line for line in output.splitlines() if line.startswith("Error: ")]
         assert len(errors) == 1, output
         return errors[0]
 
     def work(self, *command):
         """Run the command, and count the jobs that it ran by their logs."""
         shutil.rmtree(self / "logs", ignore_errors=True)
-        self.run(*command)
-        return self.jobs()
+        copies = self.run(*command).count("Wrote results/")
+        return self.jobs() + Counter(copy=copies)
 
     def jobs(self):
         logs = (self / "logs").rglob("*.log")
@@ -93,7 +96,9 @@ class Project:
         """The jobs of a dry run."""
         lines = self.run("snakemake", *arguments, "--dry-run").splitlines()
         starts = [line.split() for line in lines if line.startswith(("rule ", "localrule "))]
-        return Counter(words[1].removesuffix(":") for words in starts)
+        jobs = Counter(words[1].removesuffix(":") for words in starts)
+        jobs.pop("all", None)
+        return jobs
 
     def files(self, pattern):
         # Unlike Path.glob, this passes over a folder that a running job has just removed.
@@ -112,12 +117,17 @@ class Project:
             if file.is_file()
         }
 
-    def edit_code(self, module):
+    def add_rules(self, text):
+        with (self / "Snakefile").open("a") as file:
+            file.write("\n\n" + textwrap.dedent(text))
+
+    def edit_code(self, module, addition="EDITED = True"):
         """Change a module in a copy of the package, which the project then uses as a checkout."""
         if not (self / "src").exists():
             shutil.copytree(PACKAGE, self / "src/isolect")
+            shutil.copytree(TEMPLATE / "workflow", self / "workflow")
         with (self / "src/isolect" / module).open("a") as file:
-            file.write("\nEDITED = True\n")
+            file.write(f"\n{addition}\n")
 
 
 @pytest.fixture(scope="session")
@@ -142,3 +152,14 @@ def built(original, tmp_path):
 @pytest.fixture
 def empty(tmp_path):
     return Project.new(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def everything(original, tmp_path_factory):
+    """Every figure, at smoke scale."""
+    project = Project(tmp_path_factory.mktemp("everything") / "project")
+    shutil.copytree(original.folder, project.folder)
+    figures = [figure.name for figure in catalog.FIGURES if figure.name != "commnet_own"]
+    project.configure(figures=figures, claims=True, channels=["ae", "vq1", "vq32"])
+    project.run("snakemake")
+    return project

@@ -1,13 +1,14 @@
 """Comparing with published tables, and what may be published."""
 
 import itertools
+import json
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from isolect.errors import IsolectError
-from isolect.pipeline.headline import headline
+from isolect.pipeline.joining import write_metrics
 from isolect.provenance.agreement import compare_tables, compare_with_published
 from isolect.provenance.manifest import MANIFEST
 from isolect.provenance.publish import publish
@@ -54,8 +55,10 @@ def test_agreement_is_judged_per_setting(ours, published, agrees, text):
     assert text in agreement.text
 
 
-def test_the_headline_keeps_own_listeners_apart():
-    found = headline(pairs()).loc["mnist", "vq1"].to_dict()
+def test_the_metrics_keep_own_listeners_apart(tmp_path):
+    write_table(pairs(), tmp_path / "pairs")
+    write_metrics(tmp_path / "metrics", tmp_path / "pairs")
+    found = json.loads((tmp_path / "metrics").read_text())["mnist"]["vq1"]
     assert found == pytest.approx({"own": 0.01, "stranger": 0.1, "shuffled": 0.2, "blind": 0.07})
 
 

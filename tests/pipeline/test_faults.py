@@ -9,7 +9,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-POPULATIONS = "results/models/*/*/population.json"
+POPULATIONS = "results/models/**/population.json"
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,6 @@ POPULATIONS = "results/models/*/*/population.json"
         (["--config", "sedes=[1]"], "Did you mean seeds?"),
         (["--config", "channels=[vq5]"], "does not split into 5 equal tokens"),
         (["--config", "validation_per_class=900"], "validation"),
-        (["results/figures/fig5_mnits.pdf"], "no figure fig5_mnits"),
     ],
 )
 def test_bad_settings_get_one_message_before_any_training(empty, arguments, cause):
@@ -36,6 +35,7 @@ def test_the_same_command_finishes_after_each_kind_of_stop(empty, original):
     command = ["snakemake", "--cores", "1"]
     stops = [
         ("results/records", 1, os.killpg, signal.SIGINT),
+        ("logs/download/*/*", 1, os.killpg, signal.SIGTERM),
         ("results/datasets/*/*.safetensors", 1, os.killpg, signal.SIGKILL),
         ("results/models/**/agent*.safetensors", 1, os.kill, signal.SIGKILL),
         (POPULATIONS, 2, os.killpg, signal.SIGINT),
@@ -49,16 +49,19 @@ def test_the_same_command_finishes_after_each_kind_of_stop(empty, original):
         send(run.pid, stop)
         output = run.communicate(timeout=60)[0]  # ends only when no process holds the pipe
         assert run.returncode != 0
-        assert "Traceback" not in output, output
-        finished = {file: file.stat().st_mtime_ns for file in empty.files(POPULATIONS)} | finished
+        assert "Traceback" not in output and "lack of memory" not in output, output
+        # A job is finished once Snakemake has seen it end, as it has all but the latest.
+        indexes = sorted(empty.files(POPULATIONS), key=lambda file: file.stat().st_mtime)[:-1]
+        finished = {file: file.stat().st_mtime_ns for file in indexes} | finished
     empty.run(*command)
-    assert {file: file.stat().st_mtime_ns for file in empty.files(POPULATIONS)} == finished
+    assert len(finished) >= 3
+    assert {file: file.stat().st_mtime_ns for file in finished} == finished
     assert empty.hashes() == original.hashes()
 
 
 def test_a_second_run_is_refused(empty):
     first = empty.start("snakemake", "--cores", "1")
-    empty.wait_for(first, "logs/fetch/*/*.log")
+    empty.wait_for(first, "logs/download/*/*.log")
     os.killpg(first.pid, signal.SIGSTOP)
     try:
         assert "Another run is working in this folder" in empty.refusal("snakemake")
@@ -90,15 +93,18 @@ def test_a_full_disk_is_named_and_loses_nothing(built, original):
 
 def test_damaged_files_are_named_never_used_and_rebuilt_on_request(built, original):
     built.run("sha256sum", "--check", "--quiet", "results/SHA256SUMS")
-    checkpoint = built.files("results/models/*/*/agent1.safetensors")[0]
+    checkpoint = built.files("results/models/**/agent1.safetensors")[0]
     checkpoint.write_bytes(checkpoint.read_bytes()[:-10])
-    assert checkpoint.name in built.refusal("snakemake", "--forcerun", "cross_validate")
+    (pairs,) = built.files(f"results/pairs/{'/'.join(checkpoint.parts[-6:-2])}/*")
+    name = pairs.relative_to(built.folder)
+    assert checkpoint.name in built.refusal("snakemake", name, "--force")
 
     (dataset,) = built.files("results/datasets/*/*")
     altered = bytearray(dataset.read_bytes())
     altered[-1] ^= 1
     dataset.write_bytes(altered)
-    assert dataset.name in built.refusal("snakemake", "--forcerun", "partition")
+    name = built.files("results/partitions/**/*.*")[0].relative_to(built.folder)
+    assert dataset.name in built.refusal("snakemake", name, "--force")
 
     (built / "results/report.html").unlink()
     output = built.run("isolect", "verify", exits=1)
@@ -107,5 +113,21 @@ def test_damaged_files_are_named_never_used_and_rebuilt_on_request(built, origin
     assert "missing: results/report.html" in output
 
     built.configure(scale="laptop")  # it is the recorded settings that count
-    assert built.work("isolect", "verify", "--rebuild")["train"] == 1
+    assert built.work("isolect", "verify", "--rebuild") == {"rebuild": 4}
     assert built.hashes() == original.hashes()
+
+
+def test_a_result_that_no_figure_uses_is_rebuilt_or_left(built):
+    built.run("snakemake", built.FIG5, "--config", "seeds=[1]", "channels=[ae]", "overlaps=[0.1]")
+    built.run("snakemake", built.FIG5)
+    before = built.hashes()
+    (checkpoint,) = built.files("results/models/**/seed1/*/agent0.safetensors")
+    checkpoint.write_bytes(b"damaged")
+    built.run("isolect", "verify", "--rebuild")
+    assert built.hashes() == before
+
+    checkpoint.write_bytes(b"damaged")
+    built.edit_code("training/population.py")
+    built.env["PYTHONPATH"] = str(built / "src")
+    assert "code has changed" in built.run("isolect", "verify", "--rebuild", exits=1)
+    assert checkpoint.read_bytes() == b"damaged"

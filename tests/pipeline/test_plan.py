@@ -1,25 +1,27 @@
 """Settings, keys and targets, without running anything."""
 
+import json
 import subprocess
 import sys
 
+import jsonschema
 import pytest
 import yaml
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from isolect.cli import main
 from isolect.errors import IsolectError
-from isolect.pipeline import code
 from isolect.pipeline.config import check_config
-from isolect.pipeline.folder import FOLDERS
 from isolect.pipeline.plan import Plan
-from isolect.pipeline.project import SCHEMA, TEMPLATE
+from isolect.pipeline.project import FOLDERS, TEMPLATE
 from isolect.pipeline.targets import Targets
 from isolect.pipeline.tasks import closure
 
 
 def plan_of(**config):
-    return Plan(check_config(config, SCHEMA))
+    return Plan(check_config(config))
 
 
 def key(dataset="mnist", channel="vq32", **config):
@@ -31,10 +33,10 @@ def key(dataset="mnist", channel="vq32", **config):
     [
         ({"scael": "smoke"}, "Unknown setting scael. Did you mean scale?"),
         ({"per_dataset": {"mnist": {"x": 1}}}, "Unknown setting per_dataset.mnist.x. Use one of"),
-        ({"overlaps": [0.5, 1.5]}, "overlaps: 1.5 is greater .* Use shares from 0 to 1"),
-        ({"overlaps": [float("nan")]}, "overlaps: 'nan' is not of type"),
-        ({"seeds": [1, 1]}, "seeds: .* Use a list of one or more different values"),
-        ({"training": {"steps": 2.5}}, "training.steps: 2.5 is not of type 'integer'"),
+        ({"overlaps": [0.5, 1.5]}, "overlaps=1.5: use less than or equal to 1"),
+        ({"overlaps": [float("nan")]}, "overlaps=nan: use a finite number"),
+        ({"seeds": [1, 1]}, "seeds=.*: use a list of one or more different values"),
+        ({"training": {"steps": 2.5}}, "training.steps=2.5: use a valid integer"),
         ({"sources": {"my birds": {"path": "x"}}}, "letters, digits and underscores"),
         ({"datasets": ["cifar"]}, "Unknown dataset 'cifar'. Use one of mnist"),
         ({"per_dataset": {"cifar": {}}}, "Unknown dataset 'cifar'"),
@@ -53,15 +55,14 @@ def test_settings_mean_the_same_however_they_are_typed():
         "datasets": "mnist",
         "sources": None,
         "training": {"learning_rate": "1e-3", "steps": "1e3", "beta": 1, "common_init": "False"},
-        "commnet": {"levers": {"batches": "20", "learning_rate": "3e-3", "module": "lstm"}},
     }
-    assert repr(check_config(typed, SCHEMA)) == repr(
+    assert json.dumps(check_config(typed), sort_keys=True) == json.dumps(
         {
             "seeds": [0, 1],
             "datasets": ["mnist"],
             "training": {"learning_rate": 0.001, "steps": 1000, "beta": 1.0, "common_init": False},
-            "commnet": {"levers": {"batches": 20, "learning_rate": 0.003, "module": "lstm"}},
-        }
+        },
+        sort_keys=True,
     )
 
 
@@ -112,27 +113,6 @@ def test_the_bare_build_trains_only_for_the_figures_that_it_names():
     assert {task.labels["channel"] for task in tasks.values() if task.rule == "train"} == {"vq1"}
 
 
-def test_own_code_is_keyed_with_what_it_imports_from_the_project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "mine.py").write_text("import torch\nfrom helper import NOISE\n")
-    keys = []
-    for noise, function in [(1, "a"), (2, "a"), (2, "b"), (1, "a")]:
-        (tmp_path / "helper.py").write_text(f"NOISE = {noise}\n")
-        code.hash_code.cache_clear()
-        code._read.cache_clear()
-        keys.append(key(channel="keyed", own_channels={"keyed": f"mine:{function}"}))
-    assert len(set(keys)) == 3
-    assert keys[0] == keys[3]
-    assert set(code.source_files("mine")) == {"mine", "helper"}
-
-
-def test_the_package_imports_itself_only_in_the_form_that_keys_follow():
-    for file in code.PACKAGE.rglob("*.py"):
-        for line in map(str.strip, file.read_text().splitlines()):
-            assert not line.startswith(("from .", "import isolect")), file
-
-
 def test_planning_imports_no_heavy_library():
     script = (
         "import sys; from isolect.pipeline.build import Plan, Targets\n"
@@ -146,3 +126,21 @@ def test_dvc_keeps_every_folder_that_the_workflow_writes():
     outs = yaml.safe_load((TEMPLATE / "dvc.yaml").read_text())["stages"]["paper"]["outs"]
     for folder in FOLDERS:
         assert {folder.as_posix(): {"persist": True}} in outs
+
+
+def test_our_own_experiments_use_muon_unless_the_config_names_an_optimiser():
+    def optimiser(**config):
+        plan = plan_of(**config)
+        return plan.settings("mnist", "ae", optimiser=plan.own_optimiser).optimiser
+
+    assert plan_of().settings("mnist", "ae").optimiser == "adam"
+    assert optimiser() == "muon"
+    assert optimiser(per_dataset={"mnist": {"training": {"optimiser": "adam"}}}) == "adam"
+
+
+def test_the_schema_accepts_the_usual_settings_and_refuses_a_typo():
+    schema = json.loads(CliRunner().invoke(main, ["schema"]).output)
+    usual = yaml.safe_load((TEMPLATE / "config.yaml").read_text())
+    jsonschema.validate(usual, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"training": {"stpes": 3}}, schema)

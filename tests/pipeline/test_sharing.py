@@ -1,6 +1,7 @@
 """Results in a colleague's hands."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -57,3 +58,17 @@ def test_published_results_carry_their_history_and_can_be_compared(built):
     assert "fig5_mnist: identical means" in built.run("isolect", "verify", "--published")
     shutil.rmtree(built / "results/published")  # the package's own are of another scale
     assert "No table here has the settings" in built.refusal("isolect", "verify", "--published")
+
+
+@pytest.mark.parametrize("kind", ["hardlink", "symlink"])
+def test_both_tools_work_with_a_cache_of_links(built, original, kind):
+    built.run("dvc", "config", "cache.type", kind)
+    built.run("dvc", "checkout", "--relink")
+    assert not (built / built.FIG5).stat().st_mode & 0o222
+    if os.geteuid() == 0:  # root may write to any file, unless it gives that right up
+        built.prefix = ["setpriv", "--bounding-set=-dac_override"]
+    assert not built.work("snakemake")
+    assert built.work("snakemake", built.FIG5, "--config", "channels=[ae]")["copy"] == 1
+    assert built.work("dvc", "repro") == {"copy": 1}
+    assert original.hashes().items() <= built.hashes().items()
+    built.run("isolect", "verify")

@@ -7,12 +7,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from click.testing import CliRunner
 from PIL import Image
 
 from isolect.cli import main
-from isolect.pipeline.code import PACKAGE
+from isolect.pipeline.keys import PACKAGE
 from isolect.pipeline.project import TEMPLATE
 from isolect.pipeline.study import _ever_smaller
 from isolect.tables import read_table
@@ -20,14 +19,18 @@ from isolect.tables import read_table
 SMALL = ["--scale", "smoke", "--channels", "ae,vq8", "--overlaps", "0.5"]
 
 NOISY = """
+import runpy
+
 import torch
 
 import isolect
 
+NOISE = runpy.run_path("level.py")["NOISE"]
+
 
 class Noisy(isolect.Channel):
     def forward(self, latents):
-        noise = torch.randn(latents.shape, generator=self.generator) * 0.1 * self.training
+        noise = torch.randn(latents.shape, generator=self.generator) * NOISE * self.training
         return isolect.Transmission(latents + noise, None, latents.new_zeros(()))
 
 
@@ -68,8 +71,8 @@ def test_help_has_examples_and_the_version_is_given():
     [
         (["--channels", "ae,vq3"], "does not split into 3 equal tokens"),
         (["--channels", "morse"], "Unknown channel 'morse'"),
-        (["--overlaps", "10,50"], "Use shares from 0 to 1"),
-        (["--scale", "huge"], "'huge' is not one of"),
+        (["--overlaps", "10,50"], "less than or equal to 1"),
+        (["--scale", "huge"], "scale='huge': use 'smoke'"),
     ],
 )
 def test_bad_flags_are_refused_before_a_folder_is_made(options, cause, tmp_path):
@@ -103,21 +106,78 @@ def test_verify_does_not_pass_a_folder_without_results(tmp_path, monkeypatch):
     assert (result.exit_code, "no results/manifest.json" in result.output) == (1, True)
 
 
+def test_bad_data_makes_no_folder_and_leaves_an_earlier_study_as_it_is(tmp_path):
+    out, data = tmp_path / "out", write_rows(tmp_path / "t.csv")
+    assert "kind" in isolect("study", data, "--out", out, "--label", "class").output
+    assert not out.exists()
+
+    out.mkdir()
+    (out / ".isolect-study").touch()
+    (out / "config.yaml").write_text(text := "seeds: [3] # mine\n")
+    (tmp_path / "bad.csv").write_text("label,x\n")
+    assert isolect("study", tmp_path / "bad.csv", "--out", out).exit_code == 1
+    assert sorted(file.name for file in out.iterdir()) == [".isolect-study", "config.yaml"]
+    assert (out / "config.yaml").read_text() == text
+
+
+def test_data_without_labels_needs_a_number_of_parties(tmp_path):
+    data = write_rows(tmp_path / "t.csv")
+    assert "--agents 4" in isolect("study", data, "--out", tmp_path / "out", "--no-labels").output
+
+
 @pytest.mark.slow
-def test_bad_data_gets_one_message_and_the_mended_study_goes_on(projects, tmp_path):
-    user, command = projects(tmp_path), ["isolect", "study", "my rows.csv", "--out", "out", *SMALL]
+def test_a_study_keeps_what_the_user_adds_and_refuses_other_data(projects, tmp_path):
+    user, command = projects(tmp_path), ["isolect", "study", "my rows.csv", "--out", "out"]
     write_rows(tmp_path / "my rows.csv")
-    assert "kind" in user.refusal(*command, "--label", "class")
-    assert not user.files("out/results/models/*")
-    user.run(*command, "--label", "kind")
-    assert len(read_table(tmp_path / "out/results/tables/pairs.parquet")) == 2 * 3 * 3
-    assert "done already" in user.run(*command, "--label", "kind")
+    printed = user.run(*command, *SMALL, "--label", "kind")
+    pairs = read_table(tmp_path / "out/results/tables/pairs.parquet")
+    assert len(pairs) == 2 * 3 * 3 and set(pairs.optimiser) == {"muon"}
+    tried = pairs.query("channel == 'ae'").dropna(subset="handshake_loss")
+    assert len(tried) == 3
+    row = next(line.split() for line in printed.splitlines() if line.split()[:2] == ["ae", "0.5"])
+    assert [row[4], row[7]] == [f"{tried.loss.mean():.4f}", f"{tried.handshake_loss.mean():.4f}"]
+
+    config = tmp_path / "out/config.yaml"
+    config.write_text(edited := config.read_text() + "# Why: see the notebook.\nagents: 3 # all\n")
+    assert "done already" in user.run(*command)
+    assert config.read_text() == edited
+
+    before = projects(tmp_path / "out").hashes()
+    write_rows(tmp_path / "other.csv", seed=1)
+    assert "Choose a new folder" in user.refusal("isolect", "study", "other.csv", "--out", "out")
+    config.write_text(wild := edited.replace("optimiser: muon", "learning_rate: 1.0e+30"))
+    assert "learning_rate" in user.refusal(*command, "--channels", "ae")
+    assert config.read_text() == wild
+    assert projects(tmp_path / "out").hashes() == before
+
+    config.write_text(edited)
+    (tmp_path / "my rows.csv").rename(tmp_path / "moved.csv")
+    user.run("isolect", "study", "moved.csv", "--out", "out")
+    assert projects(tmp_path / "out").hashes() == before
 
 
 @pytest.mark.slow
-def test_dvc_notices_changes_to_own_data_and_channels(empty):
+def test_data_without_labels_is_split_at_random(projects, tmp_path):
+    data = write_rows(tmp_path / "t.csv")
+    options = ["--no-labels", "--agents", 2, "--label", "kind", "--channels", "ae"]
+    projects(tmp_path).run("isolect", "study", data, "--out", "out", *SMALL, *options)
+    assert len(read_table(tmp_path / "out/results/tables/pairs.parquet")) == 2 * 2
+    assert "protocol" in (tmp_path / "out/results/report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_home_that_cannot_be_written_is_named(projects, tmp_path):
+    user = projects(tmp_path)
+    user.env["XDG_CACHE_HOME"] = str(data := write_rows(tmp_path / "t.csv"))  # not a folder
+    output = user.start("isolect", "study", data, "--out", "out", *SMALL, "--label", "kind")
+    assert "t.csv/snakemake" in output.communicate()[0]
+
+
+@pytest.mark.slow
+def test_dvc_notices_changes_to_own_data_and_code_and_git_leaves_the_data(empty):
     write_rows(empty / "rows.csv")
     (empty / "my_channels.py").write_text(NOISY)
+    (empty / "level.py").write_text("NOISE = 0.1")
     empty.configure(
         datasets=["rows"],
         channels=["ae", "noisy"],
@@ -125,15 +185,20 @@ def test_dvc_notices_changes_to_own_data_and_channels(empty):
         sources={"rows": {"path": "rows.csv", "label": "kind"}},
         own_channels={"noisy": "my_channels:build"},
     )
-    assert empty.work("dvc", "repro")["train"] == 2
+    (empty / "notes").mkdir()
+    assert empty.work("sh", "-c", "cd notes && dvc repro ../dvc.yaml")["train"] == 2
     assert set(read_table(empty / "results/tables/fig5_rows.parquet").channel) == {"ae", "noisy"}
-    deps = yaml.safe_load((empty / "dvc.yaml").read_text())["stages"]["paper"]["deps"]
-    assert {"rows.csv", "my_channels.py"} <= set(deps)
+    staged = empty.run("git", "add", ".", "--dry-run")
+    assert "my_channels.py" in staged and "rows.csv" not in staged
+    first = empty.hashes()
 
-    (empty / "my_channels.py").write_text(NOISY.replace("0.1", "0.2"))
-    assert empty.planned()["train"] == 1
+    (empty / "level.py").write_text("NOISE = 0.2")  # which no import statement shows
+    assert empty.work("dvc", "repro")["train"] == 1
+    (empty / "level.py").write_text("NOISE = 0.1  # as before")
+    assert set(empty.work("snakemake")) == {"copy"}
+    assert first.items() <= empty.hashes().items()
     write_rows(empty / "rows.csv", seed=1)
-    assert empty.planned()["train"] == 2
+    assert empty.work("dvc", "repro")["train"] == 2
 
 
 @pytest.mark.slow
@@ -169,9 +234,7 @@ def test_a_wheel_made_from_a_git_url_works_outside_the_checkout(projects, origin
     output = user.run(
         "isolect", "study", write_pictures(tmp_path / "my birds"), "--out", "s", *SMALL
     )
-    assert (
-        output.index("6 of '<b>wren'") < output.index("Estimated time") < output.index("train data")
-    )
+    assert output.index("6 of '<b>wren'") < output.index("Estimated time") < output.index("Wrote")
     assert "channel overlap bits own stranger shuffled blind handshake" in " ".join(output.split())
     assert "<b>wren" not in (tmp_path / "s/results/report.html").read_text()
     assert len(read_table(tmp_path / "s/results/tables/pairs.parquet")) == 2 * 3 * 3

@@ -1,29 +1,25 @@
+# Only the index is declared, since Snakemake clears a job's outputs. Finished agents stay beside it.
 rule train:
     """Train a population, each agent alone (Algorithm 1) or all together (Algorithm 2)."""
     input:
-        build.inputs,
+        dataset=build.input("dataset"),
+        partition=build.input("partition"),
     output:
-        "results/models/{dataset}/{key}/population.json",
+        "results/models/" + POPULATION + "/population.json",
     log:
-        "logs/train/{dataset}/{key}.log",
+        "logs/train/" + POPULATION + ".log",
+    wildcard_constraints:
+        **KEYED,
+    threads: 1
     resources:
         mem_mb=build.by_scale(small=2000, paper=8000),
         runtime=build.by_scale(small=30, paper=720),
         gpu=build.by_scale(small=0, paper=1),
-    run:
-        build.run(wildcards, log)
-
-
-rule train_commnet:
-    """Train one controller on one of the CommNet tasks."""
-    input:
-        build.inputs,
-    output:
-        "results/commnet/{name}/{key}{suffix}",
-    log:
-        "logs/train_commnet/{name}/{key}{suffix}.log",
-    resources:
-        mem_mb=build.by_scale(small=2000, paper=8000),
-        runtime=build.by_scale(small=120, paper=2880),
-    run:
-        build.run(wildcards, log)
+        gpu_share=build.gpu_share,
+        unkeyed=build.unkeyed,
+    params:
+        settings=build.settings,
+    shell:
+        "{STEP} isolect.training.population:train_population {output:q} --log {log:q}"
+        " --dataset {input.dataset:q} --partition {input.partition:q}"
+        " --unkeyed {resources.unkeyed:q} <<< {params.settings:q}"

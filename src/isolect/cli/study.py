@@ -18,7 +18,12 @@ def _comma_separated(ctx: click.Context, option: click.Parameter, text: str | No
     type=click.Path(file_okay=False, path_type=Path),
     help="The study's folder: new, or to go on in.",
 )
-@click.option("--label", metavar="COLUMN", help="A table's column of class labels.")
+@click.option(
+    "--label",
+    metavar="NAME",
+    help="A table's column of class labels; with --no-labels, one to leave out. "
+    "For nested folders, the name of any one class.",
+)
 @click.option("--channels", metavar="LIST", callback=_comma_separated, help="Default: ae,vq1,vq32.")
 @click.option(
     "--overlaps",
@@ -31,6 +36,8 @@ def _comma_separated(ctx: click.Context, option: click.Parameter, text: str | No
     "--seed", "seeds", metavar="N", callback=_comma_separated, help="One, or a list. Default: 0."
 )
 @click.option("--agents", type=int, help="Train only the first so many classes' agents.")
+@click.option("--no-labels", is_flag=True, help="Split the data among --agents parties at random.")
+@click.option("--network", metavar="MODULE:FUNCTION", help="Your own encoder and decoder.")
 @click.option("--size", type=int, help="The longest side of the working images. Default: 32.")
 @click.option("--cores", type=click.IntRange(min=1), help="Default: all.")
 def study(data: Path, out: Path, cores: int | None, **choices: Any) -> None:
@@ -44,6 +51,7 @@ def study(data: Path, out: Path, cores: int | None, **choices: Any) -> None:
     Examples:
       isolect study photos/ --out study
       isolect study digits.csv --label digit --out study --channels ae,vq8 --overlaps 0.1,0.5
+      isolect study photos/ --out study --network my_networks:build
     """
     from isolect.pipeline.study import run_study
 

@@ -4,7 +4,7 @@ import click
 
 
 @click.command()
-@click.option("--rebuild", is_flag=True, help="Delete the faulty files and make them again.")
+@click.option("--rebuild", is_flag=True, help="Make the faulty files again.")
 @click.option("--published", is_flag=True, help="Also compare the tables with the published ones.")
 def verify(rebuild: bool, published: bool) -> None:
     """Check the results in this folder against their recorded SHA-256.
@@ -20,16 +20,16 @@ def verify(rebuild: bool, published: bool) -> None:
 
     count, faults = checks.find_faults()
     if faults and rebuild:
-        for fault in faults:
-            click.echo(f"Replacing {fault.file} ({fault.state})")
-        checks.rebuild(faults)
+        for news in checks.rebuild(faults):
+            click.echo(news)
         count, faults = checks.find_faults()
     for fault in faults:
         click.echo(f"{fault.state}: {fault.file}")
     if faults:
+        other_cure = "" if rebuild else ", or make them again with `isolect verify --rebuild`"
         raise click.ClickException(
-            f"{len(faults)} of {count} files are not as they were made. Make them again with "
-            "`isolect verify --rebuild`, or restore them from DVC or a copy."
+            f"{len(faults)} of {count} files are not as they were made. "
+            f"Restore them from DVC or a copy{other_cure}."
         )
     click.echo(f"All {count} files have their recorded hashes.")
     if published:

@@ -1,36 +1,40 @@
-"""What the Snakefile calls: input functions, the body of every rule, and the run's hooks."""
+"""What the rules ask of the plan: each job's inputs, params and resources."""
 
-import logging
+import json
 import os
 import re
-import shutil
-import signal
+import shlex
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
-from snakemake.logging import logger
 
 from isolect.errors import IsolectError
-from isolect.pipeline.code import IS_CHECKOUT, PACKAGE
-from isolect.pipeline.config import check_config
-from isolect.pipeline.environment import source_commit, usable_cores
-from isolect.pipeline.folder import STATE, lock_folder, prepare_folder
+from isolect.pipeline import gpus, server
+from isolect.pipeline.client import SERVER
+from isolect.pipeline.config import check_config, population_arguments
+from isolect.pipeline.keys import PACKAGE
 from isolect.pipeline.plan import Plan
-from isolect.pipeline.progress import Progress
-from isolect.pipeline.records import check_files, complete_records, fault
-from isolect.pipeline.runner import Runner, Stopped
+from isolect.pipeline.progress import failure, show_progress
+from isolect.pipeline.project import FOLDERS, REQUESTS, STATE, TEMPLATE, check_platform, lock_folder
+from isolect.pipeline.sharing import keep_data_out_of_git, leave_changes_to_snakemake
 from isolect.pipeline.targets import Copy, Targets
-from isolect.pipeline.tasks import Task, closure
-from isolect.pipeline.worker import explain
-from isolect.provenance.manifest import SUMS, read_manifest, write_manifest
-from isolect.storage import atomic_path, sha256
+from isolect.pipeline.tasks import Task, changes_since, closure, listed
+from isolect.provenance import manifest
+from isolect.storage import UNFINISHED, copy_file, write_text
+from isolect.training.scales import SCALES
+
+RULES = str(TEMPLATE / "workflow/isolect.smk")
+_JOBS = STATE / "jobs.json"  # this run's jobs, for the Snakemake that runs one on a cluster's node
+_MARKER = STATE / "outdated"  # an input whose date makes Snakemake replace a fixed name
+
+Function = Callable[[Any], Any]  # of a job's wildcards
 
 
 @contextmanager
@@ -43,231 +47,233 @@ def _plainly() -> Iterator[None]:
 
 
 class Build:
-    def __init__(self, workflow: Any, config: Mapping[str, Any], schema: Path) -> None:
-        self._workflow = workflow
-        sys.path.append(str(Path.cwd()))  # where a user's own channels are
-        with _plainly():
-            self.plan = Plan(check_config(config, schema))
-            self.targets = Targets(self.plan)
-            for dataset in self.plan.datasets:
-                for channel in self.plan.channels:
-                    self.plan.settings(dataset, channel)
-        if "DVC_STAGE" in os.environ and workflow.is_main_process:
-            from isolect.pipeline.dvc_stage import watch_own_files
-
-            with _plainly():
-                watch_own_files(self.plan, os.environ["DVC_STAGE"])
+    @_plainly()
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        check_platform()
+        self.plan = Plan(check_config(config))
+        self.targets = Targets(self.plan)
+        if "DVC_STAGE" in os.environ:
+            leave_changes_to_snakemake(self.plan)
+        for name in (SERVER, gpus.PLACES):  # a cluster's job inherits those of the run that sent it
+            os.environ.pop(name, None)
+        if PACKAGE.parent.name == "src":  # jobs must import the same copy of the package
+            paths = [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        if not _MARKER.exists():
+            write_text(_MARKER, "")
         self._tasks: dict[str, Task] = {}
-        self._forced: dict[str, bool] = {}
-        self._stale: set[str] = set()
-        self._published: list[str] = []
-        self._runner = Runner(self.plan.own_channels)
-        self._progress = Progress([], cores=1)
-        self._progress.silent = True  # until `start`, which a cluster's jobs do not call
-        self._errors: list[str] = []
-        self._reporting = threading.RLock()
-        self._log_level = logging.NOTSET
+        self._in_graph: set[str] = set()  # the keys that Snakemake has asked about
+        self._requested: set[str] = set()  # those that `agents` gave
+        self._copies: dict[str, Copy] = {}
 
-    # Planning
+        named = ("own_channels", "own_networks", "code_folders")
+        own = json.dumps(
+            {name: self.plan.config[name] for name in named if name in self.plan.config}
+        )
+        python = [sys.executable, "-P", "-m"]
+        self.step = shlex.join([*python, "isolect.pipeline.client", "--own", own])
+        settings = json.dumps(self.plan.config, default=str)
+        self.copy = shlex.join([*python, "isolect.pipeline.copying", "--config", settings])
 
-    @property
-    def single_files(self) -> str:
-        """A pattern for the targets, below results/, that are published on their own."""
-        return "|".join(re.escape(t.removeprefix("results/")) for t in self.targets.single_files)
+    # Targets
+
+    def default_targets(self, wildcards: Any) -> list[str]:
+        return self.targets.default()
+
+    def figure(self, name: str) -> list[str]:
+        """That figure's files, on each of the config's datasets."""
+        on = ["", *self.plan.datasets]
+        shown = [(f, data) for f, data in self.targets.figures.values() if f.name == name]
+        return [file for figure, data in shown if data in on for file in figure.targets(data)]
+
+    @_plainly()
+    def datasets(self, wildcards: Any) -> list[str]:
+        return [self._add(self.plan.dataset(name)).path for name in self.plan.datasets]
+
+    @_plainly()
+    def agents(self, dataset: str, **settings: Any) -> str | Function:
+        """The index file of the population with these settings, for the input of a user's rule."""
+        given = {"dataset": dataset, **settings}
+        if patterns := {k: v for k, v in given.items() if isinstance(v, str) and "{" in v}:
+            return lambda wildcards: self.agents(
+                **given | {name: text.format_map(wildcards) for name, text in patterns.items()}
+            )
+        task = self._add(self.plan.population(**population_arguments(given)))
+        self._requested.add(task.key)
+        return task.path
+
+    # Keyed jobs
+
+    def input(self, name: str) -> Function:
+        def paths(wildcards: Any) -> list[str]:
+            job = self._job(wildcards)
+            return _undated(listed(job["paths"].get(name, [])), [job["output"]])
+
+        return paths
+
+    def function(self, wildcards: Any) -> str:
+        return str(self._job(wildcards)["step"])
+
+    def settings(self, wildcards: Any) -> str:
+        """As params, these may hold only what the key does, or Snakemake would run a job again."""
+        return json.dumps(self._job(wildcards))
+
+    def unkeyed(self, wildcards: Any) -> str:
+        """This machine's paths. They travel as a resource, whose change repeats no job."""
+        task = self._tasks.get(self._job(wildcards)["key"])
+        return json.dumps(task.unkeyed if task else self._submitted[wildcards.key][1])
 
     def by_scale(self, small: int, paper: int) -> int:
         """A resource that a rule asks of a cluster."""
         return paper if self.plan.scale == "paper" else small
 
-    def default_targets(self, wildcards: Any) -> list[str]:
-        return self.targets.default()
+    def gpu_share(self, wildcards: Any) -> int:
+        """The thousandths of this machine's GPUs that a job takes; 0 if there are none."""
+        places = self._gpu_places()
+        return -(-1000 // len(places)) if places else 0
 
-    def datasets(self, wildcards: Any) -> list[str]:
-        with _plainly():
-            tasks = [self.plan.dataset(name) for name in self.plan.datasets]
-            self._tasks |= closure(tasks)
-        return [ancient(task.path) for task in tasks]
+    def _gpu_places(self) -> list[str]:
+        if not gpus.cards():
+            return []
+        trainings = [t.params["settings"] for t in self._tasks.values() if t.rule == "train"]
+        sizes = ("width", "batch_size")
+        is_large = any(s[size] > SCALES["laptop"][size] for s in trainings for size in sizes)
+        return gpus.places(gpus.LARGE_JOB_MB if is_large else gpus.SMALL_JOB_MB)
 
-    def inputs(self, wildcards: Any) -> list[str]:
-        task = self.task(wildcards)
-        is_kept = Path(task.path).exists() and not self._is_forced(task)
-        return self._as_inputs(list(task.upstream()), is_kept)
+    def _add(self, task: Task) -> Task:
+        self._tasks |= closure([task])
+        return task
 
-    def published_inputs(self, wildcards: Any) -> list[str]:
-        with _plainly():
-            copies = self._copies(wildcards)
-            self._tasks |= closure(copy.task for copy in copies)
-            is_current = all(map(self._is_current, copies)) and SUMS.exists()
-        tasks = [copy.task for copy in copies]
-        is_forced = self._workflow.dag_settings.forcetargets or any(map(self._is_forced, tasks))
-        paths = self._as_inputs(tasks, is_kept=is_current and not is_forced)
-        if is_current or not any(Path(copy.name).exists() for copy in copies):
-            return paths
-        self._stale |= {copy.name for copy in copies}
-        return [*paths, self._newer_file(copies)]
-
-    def task(self, wildcards: Any) -> Task:
-        """The task of a keyed path. On a cluster, a job starts from no more than that."""
-        if wildcards.key not in self._tasks:
-            for copy in self.targets.everything():
-                self._tasks |= closure([copy.task])
-                if wildcards.key in self._tasks:
-                    break
-            else:
-                raise SystemExit(
-                    f"Error: the present settings and code make no result with the key "
-                    f"{wildcards.key}. Ask for a figure by its name."
-                )
-        return self._tasks[wildcards.key]
-
-    def _copies(self, wildcards: Any) -> list[Copy]:
-        stem = wildcards.get("stem")
-        return self.targets.copies(
-            f"results/figures/{stem}.pdf" if stem else f"results/{wildcards.file}"
-        )
-
-    def _as_inputs(self, tasks: Sequence[Task], is_kept: bool) -> list[str]:
-        """Keys, not dates, say what is out of date, so only a forced job reruns those after it.
-
-        A finished job does not list deleted inputs: making them for another job would repeat it.
-        """
-        needed = {t.path: t for t in tasks if not is_kept or Path(t.path).exists()}
-        return [path if self._is_forced(t) else ancient(path) for path, t in needed.items()]
-
-    def _is_forced(self, task: Task) -> bool:
-        if task.key not in self._forced:
-            settings = self._workflow.dag_settings
-            self._forced[task.key] = (
-                settings.forceall
-                or not {task.rule, task.path}.isdisjoint(settings.forcerun)
-                or any(map(self._is_forced, task.upstream()))
+    @_plainly()
+    def _job(self, wildcards: Any) -> dict[str, Any]:
+        self._in_graph.add(key := wildcards.key)
+        if key not in self._tasks:
+            if key in self._submitted:
+                return self._submitted[key][0]
+            self._tasks |= closure(copy.task for copy in self.targets.everything())
+        if key not in self._tasks:
+            raise IsolectError(
+                f"The present settings and code make no result with the key {key}. "
+                "Ask for a figure by its name, or for agents through agents(...)."
             )
-        return self._forced[task.key]
+        return self._tasks[key].job
 
     @cached_property
+    def _submitted(self) -> dict[str, list[dict[str, Any]]]:
+        is_of_this_run = os.environ.get("ISOLECT_JOBS") == str(_JOBS.absolute())
+        return json.loads(_JOBS.read_bytes()) if is_of_this_run else {}
+
+    # Fixed names
+
+    @property
+    def stems(self) -> str:
+        return "|".join(Path(target).stem for target in self.targets.figures)
+
+    @property
+    def single_files(self) -> str:
+        return "|".join(re.escape(t.removeprefix("results/")) for t in self.targets.single_files)
+
+    def caption(self, wildcards: Any) -> dict[str, str]:
+        figure = self.targets.figures[f"results/figures/{wildcards.stem}.pdf"][0]
+        return {"title": figure.title, "text": figure.caption}
+
+    def sources(self, wildcards: Any) -> list[str]:
+        copies = self._planned_copies(wildcards)
+        return _undated([copy.source for copy in copies], [copy.name for copy in copies])
+
+    def if_outdated(self, wildcards: Any) -> str:
+        """A clone lacks Snakemake's history, so the manifest says what is current."""
+        copies = self._planned_copies(wildcards)
+        dates = [Path(copy.name).stat().st_mtime for copy in copies if Path(copy.name).exists()]
+        if not dates or (manifest.SUMS.exists() and all(map(self._is_current, copies))):
+            return ancient(str(_MARKER))
+        newer = max(*dates, _MARKER.stat().st_mtime, time.time()) + 2
+        _MARKER.write_text(str(time.time_ns()))  # Snakemake overlooks a file with the same text
+        os.utime(_MARKER, (newer, newer))
+        return str(_MARKER)
+
+    @_plainly()
+    def _planned_copies(self, wildcards: Any) -> list[Copy]:
+        stem = wildcards.get("stem")
+        copies = self.targets.copies(
+            f"results/figures/{stem}.pdf" if stem else f"results/{wildcards.file}"
+        )
+        self._add(copies[0].task)
+        self._copies |= {copy.name: copy for copy in copies}
+        return copies
+
+    @cached_property
+    @_plainly()
     def _names(self) -> dict[str, Any]:
-        return read_manifest()["names"]
+        return manifest.read_manifest()["names"]
 
     def _is_current(self, copy: Copy) -> bool:
         entry = self._names.get(copy.name, {})
-        return entry.get("source") == copy.source and not fault(Path(copy.name), entry["sha256"])
+        return (
+            entry.get("source") == copy.source
+            and manifest.recorded_hash(copy.source) in (entry["sha256"], None)
+            and not manifest.fault(Path(copy.name), entry["sha256"])
+        )
 
-    def _newer_file(self, copies: Sequence[Copy]) -> str:
-        """An input that makes Snakemake replace the copies, whatever their dates."""
-        # A folder for each, since Snakemake lists a folder once and misses files added later.
-        marker = STATE / "stale" / Path(copies[0].name).name / "marker"
-        marker.parent.mkdir(parents=True, exist_ok=True)
-        marker.write_text(str(time.time_ns()))  # Snakemake overlooks a file with the same text
-        newest = max(Path(c.name).stat().st_mtime for c in copies if Path(c.name).exists())
-        os.utime(marker, (newest + 2, newest + 2))
-        return str(marker)
+    # Hooks
 
-    # Running
-
+    @_plainly()
     def start(self) -> None:
-        logger.addFilter(lambda record: record.levelno >= self._log_level)
-        if self._workflow.local_exec and signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-            signal.signal(signal.SIGINT, self._interrupt)
-        with _plainly():
-            self._lock = lock_folder()
-            prepare_folder()
-            complete_records(self._tasks.values())
-            self._names = read_manifest()["names"]  # another run may have ended since the planning
-        for name in self._stale:  # if this run fails, no figure of other settings is left for it
-            Path(name).unlink(missing_ok=True)
-            self._names.pop(name, None)
-        for marker in STATE.glob("stale/*/marker"):
-            os.utime(marker)
-        if self._workflow.local_exec:
-            self._start_locally()
+        self._lock = lock_folder()
+        os.utime(_MARKER)  # Snakemake refuses an output that is older than its input
+        for folder in FOLDERS:
+            folder.mkdir(parents=True, exist_ok=True)
+        for leftover in Path("results").rglob(f"*{UNFINISHED}"):
+            leftover.unlink()
+        for name in self._copies:  # DVC's hardlinks are read-only, which Snakemake takes as a ban
+            if Path(name).exists() and not os.access(name, os.W_OK):
+                copy_file(name, name)
+        keep_data_out_of_git(self.plan)
+        for key in self._requested & self._in_graph:
+            write_text(REQUESTS / key, "")
 
-    def _start_locally(self) -> None:
-        # No option turns this off, and it leaves a self-renewing timer thread behind for each job.
-        self._workflow.scheduler.job_rate_limiter = None
-        jobs = self._workflow.dag.needrun_jobs()
-        tasks = [self._tasks[key] for job in jobs if (key := job.wildcards.get("key"))]
-        # The fork server must import the same copy of the package as this process.
-        if IS_CHECKOUT:
-            paths = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-            os.environ["PYTHONPATH"] = os.pathsep.join(paths)
-        output = self._workflow.output_settings
-        if not (output.verbose or output.log_handler_settings):
-            self._log_level = logging.WARNING  # one line a job, in place of Snakemake's dozen
-        self._progress = Progress(tasks, min(self._workflow.cores, usable_cores()))
-        self._progress.start()
-        if tasks:
-            self._runner.preload(tasks)
+        tasks = [self._tasks[key] for key in self._in_graph & self._tasks.keys()]
+        write_text(_JOBS, json.dumps({task.key: [task.job, task.unkeyed] for task in tasks}))
+        os.environ["ISOLECT_JOBS"] = str(_JOBS.absolute())
+        unfinished = [task for task in tasks if not Path(task.path).exists()]
+        for task in set(tasks) - set(unfinished):
+            if not manifest.record_path(task.key).exists():  # its environment is lost with it
+                manifest.write_record(task.job, environment=None)
+        if any(gpus.uses_gpu(task.path) for task in tasks):
+            os.environ[gpus.PLACES] = " ".join(self._gpu_places())
+        self._server = server.start(STATE / "socket")
+        threading.Thread(target=show_progress, args=[unfinished], daemon=True).start()
 
-    def run(self, wildcards: Any, log: Sequence[str]) -> None:
-        task, log_file = self.task(wildcards), Path(log[0])
-        with self._runner.turn(task) as gpu, self._reported(task.title, log_file):
-            with self._progress.watch(task, log_file):
-                self._runner.run(task, log_file, gpu)
-            if task.rule == "fetch" and not self._workflow.output_settings.quiet:
-                self._describe(task)
+    def explain(self) -> None:
+        """Say why this run's jobs failed, below Snakemake's account of it."""
+        start = _JOBS.stat().st_mtime if _JOBS.exists() else 0
+        logs = [log for log in Path("logs").rglob("*.log") if log.stem in self._in_graph]
+        causes = {failure(log): log for log in sorted(logs) if log.stat().st_mtime >= start}
+        for cause, log in causes.items():
+            if cause:
+                print(f"\n{cause}\n(in {' '.join(log.parts[1:-1])})\n", file=sys.stderr)
 
-    def _describe(self, dataset: Task) -> None:
-        """Say what the data holds, and how much of it equal classes leave out."""
-        from isolect.data.dataset import load_dataset
-        from isolect.data.summary import describe
-
-        size = self.plan.validation_per_class(dataset.labels["dataset"])
-        print("\n".join(describe(load_dataset(dataset.path), size)), file=sys.stderr)
-
-    def publish(self, wildcards: Any, log: Sequence[str]) -> None:
-        copies, log_file = self._copies(wildcards), Path(log[0])
-        with self._reported(f"publish {copies[0].name}", log_file):
-            check_files(copy.task for copy in copies)
-            for copy in copies:
-                with atomic_path(copy.name) as temporary:
-                    shutil.copyfile(copy.source, temporary)
-                self._names[copy.name] = {
-                    "sha256": sha256(copy.name),
-                    "source": copy.source,
-                    "job": copy.task.key,
-                    "config": self.plan.config,
-                    "commit": source_commit(),
-                }
-            log_file.write_text("".join(f"{copy.source} -> {copy.name}\n" for copy in copies))
-        self._published += [copy.name for copy in copies]
-
-    def list_unused(self, delete: bool) -> None:
-        from isolect.provenance.clean import report_unused
-
-        with self._reported("the search for unused results", Path("logs")):
-            report_unused(self.targets, self._names, delete)
-
+    @_plainly()
     def finish(self) -> None:
-        try:
-            with self._reported("the manifest", Path("logs")):
-                write_manifest(self._names)
-        except Stopped:
-            raise SystemExit(1) from None
-        if not self._errors and not self._workflow.output_settings.quiet:
-            for name in sorted(self._published):
-                print(f"Wrote {name}", file=sys.stderr)
+        """A forced job may have given other bytes, as it does on a GPU."""
+        names = manifest.read_manifest()["names"]
+        manifest.write_manifest(names)
+        keys = [names[name]["job"] for name in self._copies if name in names]
+        if any(map(changes_since, manifest.jobs_behind(keys, manifest.find_record).values())):
+            raise IsolectError(
+                "Some results came from files that have changed since. Run the command again, "
+                "without forcing, to bring them up to date."
+            )
 
-    @contextmanager
-    def _reported(self, title: str, log: Path) -> Iterator[None]:
-        """Print a failure once, and hush Snakemake's several accounts of it."""
-        try:
-            yield
-        except (IsolectError, OSError) as error:
-            message = str(error) if isinstance(error, IsolectError) else explain(error, title, log)
-            self._report(f"Error: {message}", self._workflow.execution_settings.keep_going)
-            raise Stopped from error
 
-    def _report(self, message: str, keep_going: bool = False) -> None:
-        with self._reporting:
-            if keep_going or not self._errors:
-                print(message, file=sys.stderr, flush=True)
-            self._errors.append(message)
-            self._log_level = logging.CRITICAL
-        if not keep_going:
-            self._progress.silent = True
-            self._runner.stop()
+def _undated(inputs: Iterable[str], outputs: Iterable[str]) -> list[str]:
+    """Keys say what is out of date, so hide an input's date where it alone would repeat the job.
 
-    def _interrupt(self, *_: object) -> None:
-        self._report("\nInterrupted. The same command goes on from here.")
-        self._runner.stop(kill=True)
-        raise SystemExit(128 + signal.SIGINT)
+    The others stay plain, so that a forced job is followed by those after it.
+    """
+    oldest = min((date for path in outputs for date in _dates(path)), default=0)
+    return [ancient(path) if max(_dates(path), default=0) > oldest else path for path in inputs]
+
+
+def _dates(path: str) -> list[float]:
+    return [Path(path).stat().st_mtime, Path(path).lstat().st_mtime] if Path(path).exists() else []

@@ -1,20 +1,19 @@
-"""Every figure and document that can be asked for by name.
+"""Every figure that can be asked for by name.
 
 To add some, put a module in `experiments/` with a list `FIGURES` and, if their tables test claims,
-a dict `CLAIMS`: figure name -> "module:function", from that table to `evaluation.claims.Claim`s.
+a dict `CLAIMS`: figure name -> "module:function", from that table to `claims.verdicts.Claim`s.
 A dict `SUMMARIES` likewise names functions that make a short table of text for the report.
 """
 
 import pkgutil
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 from isolect.errors import IsolectError
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
-from isolect.pipeline.tasks import Task
 
 Shown = Sequence[tuple[Figure, str]]  # figures, each with its dataset
 
@@ -42,10 +41,6 @@ FIGURES: list[Figure] = sorted(
 CLAIMS, SUMMARIES = _hooks("CLAIMS"), _hooks("SUMMARIES")
 
 
-def _on_datasets(plan: Plan, figures: Iterable[Figure]) -> Shown:
-    return [(f, dataset) for f in figures for dataset in (plan.datasets if f.per_dataset else [""])]
-
-
 def chosen(plan: Plan) -> Shown:
     """The bare build: the default figures, unless `figures` lists others for all or for one set."""
     known = [figure.name for figure in FIGURES]
@@ -57,7 +52,8 @@ def chosen(plan: Plan) -> Shown:
             raise IsolectError(f"Unknown figure {unknown[0]!r}. Use any of {', '.join(known)}.")
         return figure.name in names if names else figure.default
 
-    return [pair for pair in _on_datasets(plan, FIGURES) if is_wanted(*pair)]
+    offered = [(f, name) for f in FIGURES for name in (plan.datasets if f.per_dataset else [""])]
+    return [pair for pair in offered if is_wanted(*pair)]
 
 
 def judges(shown: Shown) -> list[dict[str, str]]:
@@ -86,52 +82,3 @@ def captions(shown: Shown) -> list[dict[str, str]]:
 def template(name: str) -> str:
     """A document's template. It travels as a parameter, so that editing it changes the key."""
     return (Path(__file__).parents[1] / "figures/templates" / f"{name}.jinja").read_text("utf-8")
-
-
-def _claims(plan: Plan, shown: Shown) -> Task:
-    judged = judges(shown)
-    return Task(
-        rule="collect",
-        step="isolect.claims.verdicts:judge_claims",
-        output="collected/claims/{key}.parquet",
-        inputs={"tables": {f.stem(d): f.table(plan, d) for f, d in shown if f.name in CLAIMS}},
-        params={"judges": judged},
-        code=sorted({entry["judge"] for entry in judged}),
-    )
-
-
-def _readable_claims(plan: Plan) -> Task:
-    return Task(
-        rule="collect",
-        step="isolect.figures.report:write_claims",
-        output="collected/claims/{key}.md",
-        inputs={"claims": _claims(plan, chosen(plan))},
-        params={"template": template("claims.md")},
-    )
-
-
-def _report(plan: Plan, shown: Shown, claims: bool) -> Task:
-    return Task(
-        rule="report",
-        step="isolect.figures.report:write_report",
-        output="reports/report/{key}.html",
-        inputs={
-            "tables": {f.stem(dataset): f.table(plan, dataset) for f, dataset in shown},
-            "drawings": {f.stem(dataset): f.drawing(plan, dataset) for f, dataset in shown},
-            **({"claims": _claims(plan, shown)} if claims else {}),
-        },
-        params={"captions": captions(shown), "template": template("report.html")},
-        code=sorted({SUMMARIES[f.name] for f, _ in shown if f.name in SUMMARIES}),
-    )
-
-
-def report(plan: Plan, figures: Iterable[Figure], claims: bool = True) -> Task:
-    """The page of just these figures, on each of the plan's datasets."""
-    return _report(plan, _on_datasets(plan, figures), claims)
-
-
-DOCUMENTS: dict[str, Callable[[Plan], Task]] = {
-    "results/tables/claims.parquet": lambda plan: _claims(plan, chosen(plan)),
-    "results/tables/claims.md": _readable_claims,
-    "results/report.html": lambda plan: _report(plan, chosen(plan), claims=True),
-}

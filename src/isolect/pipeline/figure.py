@@ -27,6 +27,9 @@ class Figure:
         """The fixed name under which a user asks for it."""
         return f"results/figures/{self.stem(dataset)}{suffix}"
 
+    def targets(self, dataset: str = "") -> list[str]:
+        return [self.target(dataset, suffix) for suffix in [".pdf", *dict(self.extras)]]
+
     def drawing(self, plan: Plan, dataset: str = "") -> Task:
         """The task that writes figure.pdf and, beside it, figure.png."""
         return Task(
@@ -34,7 +37,7 @@ class Figure:
             step="isolect.figures.render:render",
             output=f"drawings/{self.stem(dataset)}/{{key}}/figure.pdf",
             inputs={"table": self.table(plan, dataset)},
-            params={"draw": self.draw},
+            params={"draw": self.draw, "footer": plan.config.get("footer", True)},
             code=[self.draw],
         )
 

@@ -1,58 +1,76 @@
-"""Share out the GPUs by their memory, without importing torch."""
+"""GPUs as places for jobs. Snakemake says when a job runs, and the job takes a free place."""
 
+import json
 import os
 import shutil
 import subprocess
-from collections import Counter
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
 
-from isolect.pipeline.tasks import Task
-from isolect.training.scales import SCALES
+from filelock import FileLock, Timeout
 
-GPU_RULES = ("train", "cross_validate", "evaluate")
+from isolect.pipeline.project import STATE
+
+PLACES = "ISOLECT_GPU_PLACES"  # in the environment: a card's name for each job that it holds
 LARGE_JOB_MB, SMALL_JOB_MB = 8000, 2000  # a stack is sized for the first
+_GPU_FOLDERS = ("models", "pairs", "evaluations")
+_PROBE = """
+import json, torch
+sizes = {}
+for index in range(torch.cuda.device_count()):
+    try:
+        torch.ones(1, device=index).item()
+        sizes[index] = torch.cuda.get_device_properties(index).total_memory // 2**20
+    except RuntimeError:
+        sizes[index] = 0
+print(json.dumps(sizes))
+"""
 
 
-def megabytes_needed(task: Task) -> int:
-    """Training with a larger network or batch than the laptop's counts as large."""
-    if task.rule not in GPU_RULES:
-        return 0
-    settings = task.params["settings"] if task.rule == "train" else {}
-    is_large = any(settings.get(n, 0) > SCALES["laptop"][n] for n in ("width", "batch_size"))
-    return LARGE_JOB_MB if is_large else SMALL_JOB_MB
+def uses_gpu(output: str) -> bool:
+    return Path(output).parts[1] in _GPU_FOLDERS
 
 
-def visible_gpus() -> list[str]:
-    """Values for CUDA_VISIBLE_DEVICES, one per GPU."""
-    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [gpu for gpu in listed.replace(" ", "").split(",") if gpu]
-    return _ask_driver("uuid")
+@cache
+def cards() -> dict[str, int]:
+    """Megabytes by name, as torch sees them. It is asked in a child, so that planning is light."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed in ("", "-1") or not shutil.which("nvidia-smi"):
+        return {}
+    answer = subprocess.run([sys.executable, "-P", "-c", _PROBE], capture_output=True, text=True)
+    sizes = json.loads(answer.stdout.splitlines()[-1]) if answer.returncode == 0 else {}
+    if not sizes or not all(sizes.values()):
+        print(
+            "A GPU here is left unused, since this torch cannot run on it. The usual build needs "
+            "compute capability 7.5 and driver 580; for older ones, "
+            "install torch 2.14's cu126 build.",
+            file=sys.stderr,
+        )
+    names = listed.replace(" ", "").split(",") if listed else None
+    return {names[int(index)] if names else index: size for index, size in sizes.items() if size}
 
 
-def _ask_driver(field: str) -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False)
-    return answer.stdout.split() if answer.returncode == 0 else []
+def places(job_megabytes: int) -> list[str]:
+    """Each card once for each job that it holds, in turns. The smallest card still takes one."""
+    room = {card: max(size // job_megabytes, 1) for card, size in cards().items()}
+    turns = range(max(room.values(), default=0))
+    return [card for turn in turns for card, jobs in room.items() if turn < jobs]
 
 
-class Gpus:
-    """The megabytes that running jobs have claimed on each card."""
-
-    def __init__(self) -> None:
-        self.claimed = Counter(dict.fromkeys(visible_gpus(), 0))
-        # The smallest card's size stands for all, since CUDA and the driver number them apart.
-        sizes = _ask_driver("memory.total") if self.claimed else []
-        self._size = min((int(size) for size in sizes if size.isdigit()), default=LARGE_JOB_MB)
-
-    def least_busy(self, task: Task) -> str | None:
-        """None if the task takes no GPU, or there is none."""
-        if not megabytes_needed(task):
-            return None
-        return min(self.claimed, key=self.claimed.__getitem__, default=None)
-
-    def have_room(self, task: Task) -> bool:
-        """An idle card takes any job, however small the card."""
-        gpu = self.least_busy(task)
-        claimed = 0 if gpu is None else self.claimed[gpu]
-        return not claimed or claimed + megabytes_needed(task) <= self._size
+@contextmanager
+def take_card(output: str) -> Iterator[None]:
+    """Show the job only the card with the first free place. This never waits."""
+    with ExitStack() as held:
+        if PLACES in os.environ and uses_gpu(output):
+            offered = os.environ[PLACES].split()
+            chosen = offered[os.getpid() % len(offered)] if offered else ""  # if all are taken
+            for number, card in enumerate(offered):
+                with suppress(Timeout):
+                    held.enter_context(FileLock(STATE / f"gpu{number}.lock", blocking=False))
+                    chosen = card
+                    break
+            os.environ["CUDA_VISIBLE_DEVICES"] = chosen
+        yield

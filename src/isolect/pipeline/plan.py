@@ -1,12 +1,14 @@
 """The settings of a run, and builders of the tasks that experiments share."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from isolect.agents.networks import network_modules, register_network
 from isolect.channels.lookup import channel_modules, register_channel
-from isolect.data.registry import Source, own_source, source
+from isolect.data.lookup import Source, own_source, source
 from isolect.pipeline.tasks import Task
 from isolect.training.scales import settings_at
 from isolect.training.settings import ROUNDING_ONLY, TrainingSettings
@@ -18,8 +20,16 @@ FEW_OVERLAPS = (0.1, 0.5, 0.9)
 SMOKE_OVERLAPS = (0.1, 0.9)
 SMOKE_AGENTS = 3
 SMOKE_VALIDATION = 4
-LARGE_IMAGE_SETS = ("celeba", "retinopathy")  # 64 pixels a side
-LARGE_IMAGE_BATCH = 16
+
+
+def register_own(config: Mapping[str, Any]) -> None:
+    """Make the user's channels and networks known to this process, without importing them."""
+    folders = [str(Path(f).expanduser().absolute()) for f in ["", *config.get("code_folders", [])]]
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    for name, builder in config.get("own_channels", {}).items():
+        register_channel(name, builder)
+    for name, builder in config.get("own_networks", {}).items():
+        register_network(name, builder)
 
 
 class Plan:
@@ -33,14 +43,12 @@ class Plan:
         self.datasets: list[str] = list(config.get("datasets", ["mnist"]))
         self.channels: list[str] = list(config.get("channels", ["ae", "vq1", "vq32"]))
         self.agents: int | None = config.get("agents") or (SMOKE_AGENTS if self.smoke else None)
-        self.own_channels: dict[str, str] = dict(config.get("own_channels", {}))
         self.own_sources: dict[str, dict[str, Any]] = dict(config.get("sources", {}))
         self.own_tasks: dict[str, str] = dict(config.get("own_tasks", {}))
         self.commnet: dict[str, dict[str, Any]] = dict(config.get("commnet", {}))
-        self.own_optimiser = config.get("training", {}).get("optimiser", "muon")
+        self.own_optimiser = "own"  # for our own experiments: the config's, or else Muon
         self._sources: dict[str, Source] = {}
-        for name, builder in self.own_channels.items():
-            register_channel(name, builder)
+        register_own(config)
 
     def thin(self, sweep: Iterable[T]) -> list[T]:
         """The whole sweep, or at smoke scale only its two ends."""
@@ -51,15 +59,17 @@ class Plan:
         if self.smoke:
             usual: Sequence[float] = SMOKE_OVERLAPS
         else:
-            usual = OVERLAPS if self.scale == "paper" or dataset == "mnist" else FEW_OVERLAPS
+            is_swept = self.scale == "paper" or self.source(dataset).info.all_overlaps
+            usual = OVERLAPS if is_swept else FEW_OVERLAPS
         return sorted(map(float, self._option(dataset, "overlaps") or usual))
 
     def settings(self, dataset: str, channel: str, **changes: Any) -> TrainingSettings:
         """The scale's settings, then the config's for all data and for this set, then `changes`."""
         chosen = {**self.config.get("training", {}), **self._own(dataset).get("training", {})}
-        return settings_at(
-            self.scale, **{**self._sizes(dataset), **chosen, "channel": channel, **changes}
-        )
+        if changes.get("optimiser") == self.own_optimiser:
+            changes["optimiser"] = chosen.get("optimiser", "muon")
+        sizes = self.source(dataset).info.sizes(self.scale)
+        return settings_at(self.scale, **{**sizes, **chosen, "channel": channel, **changes})
 
     def source(self, name: str) -> Source:
         if name not in self._sources:
@@ -69,7 +79,7 @@ class Plan:
     def dataset(self, name: str) -> Task:
         found = self.source(name)
         return Task(
-            rule="fetch",
+            rule="download",
             step="isolect.data.fetch:fetch_dataset",
             output=f"datasets/{name}/{{key}}.safetensors",
             params=found.params,
@@ -93,8 +103,8 @@ class Plan:
         data = self.dataset(dataset)
         return Task(
             rule="partition",
-            step="isolect.data.split:partition_dataset",
-            output=f"partitions/{dataset}/{{key}}.safetensors",
+            step="isolect.data.experiment:partition_dataset",
+            output=f"partitions/{dataset}/{_overlap_folder(overlap)}/seed{seed}/{{key}}.safetensors",
             inputs={"dataset": data},
             params={
                 "overlap": overlap,
@@ -112,6 +122,7 @@ class Plan:
         seed: int,
         agents: int | None = None,
         together: bool = False,
+        validate: bool = False,
         **changes: Any,
     ) -> Task:
         """Train one agent per class, or the first `agents` of them."""
@@ -119,25 +130,34 @@ class Plan:
         settings = asdict(self.settings(dataset, channel, **changes))
         shown = {name: value for name, value in settings.items() if name not in ROUNDING_ONLY}
         subset = {"most_agents": self.agents} if self.agents else {}
-        return Task(
+        data = self.dataset(dataset)
+        place = f"{dataset}/{channel}/{_overlap_folder(overlap, together)}/seed{seed}/{{key}}"
+        files = {"dataset_file": data.path, "partition_file": partition.path}
+        task = Task(
             rule="train",
             step="isolect.training.population:train_population",
-            output=f"models/{dataset}/{{key}}/population.json",
-            inputs={"dataset": partition.inputs["dataset"], "partition": partition},
+            output=f"models/{place}/population.json",
+            inputs={"dataset": data, "partition": partition},
             params={
                 "settings": settings,
                 "seed": seed,
                 "agents": min(filter(None, [agents, self.agents]), default=None),
                 "together": together,
                 "snapshots": overlap in (0.1, None),
+                "validate": validate,
+                "labels": {"dataset": dataset, "overlap": overlap, **files},
             },
-            code=self._channel_code(channel),
+            code=[*channel_modules(channel), *network_modules(settings["network"])],
             labels={**partition.labels, **shown, **subset},
         )
+        if not self.config.get("tensorboard"):
+            return task
+        folder = f"logs/tensorboard/{place.replace('{key}', task.key)}"
+        return replace(task, unkeyed={"tensorboard": folder})
 
     def pairs(self, population: Task) -> Task:
         """Score every speaker with every listener."""
-        step = "isolect.evaluation.cross_validation:cross_validate_population"
+        step = "isolect.evaluation.pairs:cross_validate_population"
         return _measure("cross_validate", "pairs", step, population, {})
 
     def evaluate(self, step: str, population: Task, **params: Any) -> Task:
@@ -149,7 +169,7 @@ class Plan:
         parts = list(tasks)
         return Task(
             rule="collect",
-            step="isolect.pipeline.collect:collect_tables",
+            step="isolect.pipeline.joining:collect_tables",
             output=f"collected/{name}/{{key}}.parquet",
             inputs={"tables": parts},
             params={"labels": [dict(part.labels) for part in parts]},
@@ -158,25 +178,7 @@ class Plan:
     def _find_source(self, name: str) -> Source:
         if name in self.own_sources:
             return own_source(**{"title": name, **self.own_sources[name]})
-        path = self._own(name).get("path")
-        is_bundled = name == "mnist" and self.scale != "paper"
-        if path is None and not is_bundled and (folder := self.config.get("data_folder")):
-            path = Path(folder, name)
-        return source(name, self.scale, path)
-
-    def _sizes(self, dataset: str) -> dict[str, int]:
-        """Where a dataset departs from its scale's settings."""
-        info = self.source(dataset).info
-        if self.scale == "paper":
-            return {n: getattr(info, n) for n in ("latent_dim", "codebook_size", "batch_size")}
-        is_large = dataset in LARGE_IMAGE_SETS or (info.options.get("size") or 0) >= 64
-        return {"batch_size": LARGE_IMAGE_BATCH} if is_large else {}
-
-    def _channel_code(self, channel: str) -> list[str]:
-        if channel in self.own_channels:
-            # It may reach the quantiser as `isolect.MultiTokenQuantizer`, which no import shows.
-            return [self.own_channels[channel], *channel_modules("vq1")]
-        return channel_modules(channel)
+        return source(name, self.scale, self._own(name).get("path"), self.config.get("data_folder"))
 
     def _own(self, dataset: str) -> Mapping[str, Any]:
         return self.config.get("per_dataset", {}).get(dataset, {})
@@ -185,11 +187,16 @@ class Plan:
         return self._own(dataset).get(name, self.config.get(name))
 
 
+def _overlap_folder(overlap: float | None, together: bool = False) -> str:
+    return ("all" if overlap is None else f"p{overlap}") + "_together" * together
+
+
 def _measure(rule: str, folder: str, step: str, population: Task, params: dict[str, Any]) -> Task:
+    place = "/".join(population.output.split("/")[1:-1])
     return Task(
         rule=rule,
         step=step,
-        output=f"{folder}/{population.labels['dataset']}/{{key}}.parquet",
+        output=f"{folder}/{place}.parquet",
         inputs={**population.inputs, "population": population},
         params=params,
         labels=population.labels,

@@ -1,9 +1,10 @@
 """The fixed names that users ask for, and the keyed files that are copied to them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from functools import partial
+from typing import Any
 
 from isolect.data.registry import DATASETS
 from isolect.errors import IsolectError
@@ -15,6 +16,7 @@ from isolect.pipeline.tasks import Task
 PAIRS = "results/tables/pairs.parquet"
 METRICS = "results/metrics.json"
 REPORT = "results/report.html"
+CLAIMS = ["results/tables/claims.parquet", "results/tables/claims.md"]
 
 
 @dataclass(frozen=True)
@@ -31,95 +33,135 @@ class Targets:
         self.plan = plan
         self.datasets = list(dict.fromkeys([*DATASETS, *plan.own_sources]))
         self._check_datasets()
-        self._chosen = catalog.chosen(plan)
-        self._figures = {
-            figure.stem(dataset): (figure, dataset)
+        self.chosen = catalog.chosen(plan)
+        self.figures = {
+            figure.target(dataset): (figure, dataset)
             for figure in catalog.FIGURES
             for dataset in (self.datasets if figure.per_dataset else [""])
         }
-        self._fig5 = next(figure for figure in catalog.FIGURES if figure.name == "fig5")
-        self._headlined = [dataset for figure, dataset in self._chosen if figure is self._fig5]
-        self._documents: dict[str, Callable[[Plan], Task]] = {
-            **catalog.DOCUMENTS,
+        self.single_files: dict[str, Callable[[], Task]] = {
+            CLAIMS[0]: self._claims,
+            CLAIMS[1]: self._readable_claims,
+            REPORT: self._report,
             PAIRS: self._pairs,
             METRICS: self._metrics,
+            **{
+                figure.target(dataset, suffix): partial(figure.extra, plan, dataset, suffix)
+                for figure, dataset in self.figures.values()
+                for suffix, _ in figure.extras
+            },
         }
         self._with_claims = plan.config.get("claims", True)
-        if not self._with_claims:
-            shown = {figure.name: figure for figure, _ in self._chosen}.values()
-            self._documents[REPORT] = lambda plan: catalog.report(plan, shown, claims=False)
-        self._extras = {
-            figure.target(dataset, suffix): (figure, dataset, suffix)
-            for figure, dataset in self._figures.values()
-            for suffix, _ in figure.extras
-        }
         self._planned: dict[str, list[Copy]] = {}
-
-    @property
-    def single_files(self) -> list[str]:
-        """The targets that are not a figure with its picture and table."""
-        return [*self._documents, *self._extras]
 
     def default(self) -> list[str]:
         """The bare build."""
-        figures = [
-            figure.target(dataset, suffix)
-            for figure, dataset in self._chosen
-            for suffix in [".pdf", *dict(figure.extras)]
-        ]
-        documents = catalog.DOCUMENTS if self._with_claims else [REPORT]
-        return [*figures, *documents, METRICS, *([PAIRS] if self._headlined else [])]
+        figures = [file for figure, dataset in self.chosen for file in figure.targets(dataset)]
+        pairs = [PAIRS] if self._chosen_on("fig5") else []
+        return [*figures, *(CLAIMS if self._with_claims else []), REPORT, METRICS, *pairs]
 
     def copies(self, target: str) -> list[Copy]:
-        """What is published together with `target`, which for a figure is its PDF."""
+        """What is copied together with `target`, which for a figure is its PDF."""
         if target not in self._planned:
             self._planned[target] = self._plan(target)
         return self._planned[target]
 
     def everything(self) -> Iterator[Copy]:
         """Every target of the present settings whose data can be found, the bare build first."""
-        figures = [figure.target(dataset) for figure, dataset in self._figures.values()]
-        for target in dict.fromkeys([*self.default(), *figures, *self.single_files]):
+        for target in dict.fromkeys([*self.default(), *self.figures, *self.single_files]):
             with suppress(IsolectError):
                 yield from self.copies(target)
 
+    def outdated(self, names: Mapping[str, Mapping[str, Any]]) -> list[str]:
+        """Those of the manifest's names that the present settings would make otherwise."""
+        sources = {}
+        for target in names.keys() & {*self.figures, *self.single_files}:
+            with suppress(IsolectError):
+                sources[target] = self.copies(target)[0].source
+        return sorted(name for name, source in sources.items() if source != names[name]["source"])
+
     def _plan(self, target: str) -> list[Copy]:
-        if target in self._documents:
-            task = self._documents[target](self.plan)
+        if target in self.single_files:
+            task = self.single_files[target]()
             return [Copy(target, task.path, task)]
-        if target in self._extras:
-            figure, dataset, suffix = self._extras[target]
-            task = figure.extra(self.plan, dataset, suffix)
-            return [Copy(target, task.path, task)]
-        stem = PurePosixPath(target).stem
-        figure, dataset = self._figure(stem)
+        figure, dataset = self.figures[target]
         drawing = figure.drawing(self.plan, dataset)
         (table,) = drawing.upstream()
         return [
             Copy(target, drawing.path, drawing),
             Copy(figure.target(dataset, ".png"), drawing.path.replace(".pdf", ".png"), drawing),
-            Copy(f"results/tables/{stem}.parquet", table.path, table),
+            Copy(f"results/tables/{figure.stem(dataset)}.parquet", table.path, table),
         ]
 
-    def _figure(self, stem: str) -> tuple[Figure, str]:
-        if stem not in self._figures:
-            names = ", ".join(figure.stem("DATASET") for figure in catalog.FIGURES)
-            raise IsolectError(
-                f"There is no figure {stem}. Ask for one of {names}; "
-                f"DATASET is one of {', '.join(self.datasets)}."
-            )
-        return self._figures[stem]
+    def _chosen_on(self, name: str) -> list[str]:
+        return [dataset for figure, dataset in self.chosen if figure.name == name]
 
-    def _pairs(self, plan: Plan) -> Task:
-        datasets = self._headlined or plan.datasets
-        return plan.collect("pairs", [self._fig5.table(plan, name) for name in datasets])
+    def _tables(self, shown: catalog.Shown) -> dict[str, Task]:
+        return {figure.stem(dataset): figure.table(self.plan, dataset) for figure, dataset in shown}
 
-    def _metrics(self, plan: Plan) -> Task:
+    def _claims(self) -> Task:
+        judges = catalog.judges(self.chosen)
+        judged = [pair for pair in self.chosen if pair[0].name in catalog.CLAIMS]
+        return Task(
+            rule="judge_claims",
+            step="isolect.claims.verdicts:judge_claims",
+            output="reports/claims/{key}.parquet",
+            inputs={"tables": self._tables(judged)},
+            params={"judges": judges},
+            code=sorted({entry["judge"] for entry in judges}),
+        )
+
+    def _readable_claims(self) -> Task:
+        return Task(
+            rule="write_claims",
+            step="isolect.figures.report:write_claims",
+            output="reports/claims/{key}.md",
+            inputs={"claims": self._claims()},
+            params={"template": catalog.template("claims.md")},
+        )
+
+    def _report(self) -> Task:
+        plan, captions = self.plan, catalog.captions(self.chosen)
+        names = list(dict.fromkeys(dataset for _, dataset in self.chosen if dataset))
+        return Task(
+            rule="report",
+            step="isolect.figures.report:write_report",
+            output="reports/report/{key}.html",
+            inputs={
+                "tables": self._tables(self.chosen),
+                "drawings": {f.stem(name): f.drawing(plan, name) for f, name in self.chosen},
+                "datasets": {name: plan.dataset(name) for name in names},
+                **({"claims": self._claims()} if self._with_claims else {}),
+            },
+            params={
+                "captions": captions,
+                "template": catalog.template("report.html"),
+                "validation_per_class": {name: plan.validation_per_class(name) for name in names},
+            },
+            code=sorted({entry["summary"] for entry in captions} - {""}),
+        )
+
+    def _pairs(self) -> Task:
+        """Fig. 5's pairs on all datasets and, where it was tried on them, the handshake."""
+        datasets = self._chosen_on("fig5") or self.plan.datasets
+        tables = [_figure("fig5").table(self.plan, name) for name in datasets]
+        tried = [
+            _figure("understanding").table(self.plan, n) for n in self._chosen_on("understanding")
+        ]
         return Task(
             rule="collect",
-            step="isolect.pipeline.headline:write_metrics",
-            output="collected/metrics/{key}.json",
-            inputs={"pairs": self._pairs(plan)} if self._headlined else {},
+            step="isolect.pipeline.joining:join_pairs",
+            output="collected/pairs/{key}.parquet",
+            inputs={"tables": tables + tried},
+            params={"pair_tables": len(tables)},
+        )
+
+    def _metrics(self) -> Task:
+        return Task(
+            rule="metrics",
+            step="isolect.pipeline.joining:write_metrics",
+            output="reports/metrics/{key}.json",
+            inputs={"pairs": self._pairs()} if self._chosen_on("fig5") else {},
         )
 
     def _check_datasets(self) -> None:
@@ -134,3 +176,7 @@ class Targets:
                 f"{taken[0]} under `sources` is a built-in dataset's name. Choose another or, to "
                 f"say where its files are, set per_dataset.{taken[0]}.path."
             )
+
+
+def _figure(name: str) -> Figure:
+    return next(figure for figure in catalog.FIGURES if figure.name == name)

@@ -1,20 +1,19 @@
 """A task: one call of one step, stored under a key of everything that can change its result."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from isolect.pipeline.code import hash_code
+from isolect.pipeline.keys import digest, hash_code, hash_loaded, is_ours
+from isolect.provenance.manifest import find_record, recorded_hash
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """The call `step(output=path, **inputs as paths, **params)`."""
 
-    rule: str  # the Snakemake rule that runs it
+    rule: str  # the kind of job; Snakemake finds its rule by the output's path
     step: str  # "module:function"
     output: str  # a path below results/, with {key} in it
     inputs: Mapping[str, "Task | Sequence[Task] | Mapping[str, Task]"] = field(default_factory=dict)
@@ -23,43 +22,75 @@ class Task:
     labels: Mapping[str, Any] = field(default_factory=dict)  # columns for its rows; not keyed
     unkeyed: Mapping[str, Any] = field(default_factory=dict)  # params that change no result
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """The key of the plan and then, while a key's result came from other files, its successor.
+
+        No scan of imports finds every file, so a job records what it really loaded and read.
+        """
+        inputs = {name: _each(given, "key") for name, given in self.inputs.items()}
+        code = [list(self.code), hash_code(self.step, *self.code)]
+        keys = [digest([self.output, self.step, code, self.params, inputs])[:12]]
+        while changes := changes_since(find_record(keys[-1]) or {}):
+            keys.append(digest([keys[-1], changes])[:12])
+        return keys
+
     @property
-    def modules(self) -> list[str]:
-        return [name.partition(":")[0] for name in (self.step, *self.code)]
-
-    @cached_property
-    def code_hash(self) -> str:
-        return hash_code(*self.modules)
-
-    @cached_property
     def key(self) -> str:
-        recipe = [self.output, self.step, list(self.code), self.code_hash, self.params, self.inputs]
-        text = json.dumps(recipe, sort_keys=True, default=_key_of)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
+        return self.keys[-1]
 
     @cached_property
     def path(self) -> str:
         return "results/" + self.output.replace("{key}", self.key)
 
-    @property
-    def title(self) -> str:
-        """A few words for progress lines and errors, such as "train mnist vq32 overlap 0.1"."""
-        words = [self.rule, self.output.split("/")[1], self.labels.get("channel")]
-        words += [f"{n} {v}" for n in ("overlap", "seed") if (v := self.labels.get(n)) is not None]
-        return " ".join(dict.fromkeys(filter(None, words)))
+    @cached_property
+    def own_code(self) -> list[str]:
+        """What the user has named for this task, or for the agents that it loads."""
+        inherited = (name for task in self.upstream() for name in task.own_code)
+        return sorted({*inherited, *(name for name in self.code if not is_ours(name))})
+
+    @cached_property
+    def job(self) -> dict[str, Any]:
+        """What a process needs to run it, but for `unkeyed`. Its record adds the outcome."""
+        return {
+            "key": self.key,
+            "replaces": self.keys[:-1],
+            "step": self.step,
+            "calls": list(self.code),
+            "own_code": self.own_code,
+            "code": hash_code(self.step, *self.code),
+            "settings": dict(self.params),
+            "inputs": sorted({task.key for task in self.upstream()}),
+            "paths": {name: _each(given, "path") for name, given in self.inputs.items()},
+            "output": self.path,
+        }
 
     def upstream(self) -> Iterator["Task"]:
         for given in self.inputs.values():
-            if isinstance(given, Task):
-                yield given
-            else:
-                yield from given.values() if isinstance(given, Mapping) else given
+            yield from listed(given)
 
 
-def _key_of(value: object) -> str:
-    if not isinstance(value, Task):
-        raise TypeError(f"A task's params must be JSON values, not {value!r}")
-    return value.key
+def listed(given: Any) -> list[Any]:
+    """One input's tasks or paths, whether it is one, a list or a mapping."""
+    if isinstance(given, Mapping):
+        return list(given.values())
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _each(given: Any, attribute: str) -> Any:
+    if isinstance(given, Mapping):
+        return {name: getattr(task, attribute) for name, task in given.items()}
+    if isinstance(given, Task):
+        return getattr(given, attribute)
+    return [getattr(task, attribute) for task in given]
+
+
+def changes_since(record: Mapping[str, Any]) -> dict[str, str | None]:
+    """The present hashes of the code and inputs that are no longer as this job had them."""
+    then = {**record.get("loaded", {}), **record.get("read", {})}
+    now = {name: hash_loaded(name) for name in record.get("loaded", {})}
+    now |= {path: recorded_hash(path) or then[path] for path in record.get("read", {})}
+    return {name: sha for name, sha in now.items() if sha != then[name]}
 
 
 def closure(tasks: Iterable[Task]) -> dict[str, Task]:

@@ -8,9 +8,8 @@ import pandas as pd
 
 from isolect.errors import IsolectError
 from isolect.pipeline.project import TEMPLATE
-from isolect.pipeline.records import fault
-from isolect.provenance.manifest import read_manifest
-from isolect.provenance.publish import PUBLISHED, shelf
+from isolect.provenance.manifest import fault, read_manifest
+from isolect.provenance.publish import PUBLISHED, folder_for_scale
 from isolect.storage import read_json
 from isolect.tables import read_table
 from isolect.training.settings import TrainingSettings
@@ -33,7 +32,7 @@ def compare_with_published() -> Iterator[tuple[str, Agreement]]:
     names = read_manifest()["names"]
     for ours in sorted(Path("results/tables").glob("*.parquet")):
         config = names.get(ours.as_posix(), {}).get("config", {})
-        theirs = shelf(folder, config) / ours.name
+        theirs = folder_for_scale(folder, config) / ours.name
         if not theirs.exists():
             continue
         history = read_json(theirs.with_suffix(".json"), "publication")
@@ -52,6 +51,8 @@ def compare_tables(ours: pd.DataFrame, published: pd.DataFrame) -> Agreement:
     """Compare each measure's mean under each setting that both have, on the seeds they share."""
     if "seed" not in ours or "seed" not in published:
         return Agreement(None, "not compared: it sums up other tables")
+    # Tables of format 1 have no column for the only optimiser that there was.
+    published = published if "optimiser" in published else published.assign(optimiser="adam")
     ours, published = _with_roles(ours), _with_roles(published)
     shared = [column for column in published if column in ours and column != "precision"]
     settings = [column for column in shared if _is_setting(published[column])]

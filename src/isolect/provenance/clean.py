@@ -1,58 +1,69 @@
-"""Results that no target of the present settings uses."""
+"""Results that nothing uses: no standing figure, no target of the settings, no user's rule."""
 
-import re
-from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from isolect.pipeline.folder import FOLDERS
+from isolect.errors import IsolectError
+from isolect.pipeline.project import FOLDERS, REQUESTS
 from isolect.pipeline.targets import Targets
 from isolect.pipeline.tasks import closure
+from isolect.provenance.manifest import (
+    RECORDS,
+    fault,
+    find_record,
+    jobs_behind,
+    read_manifest,
+    record_path,
+)
 
-_KEYED = re.compile(r"results/(?:records|(?!figures|tables)\w+/[^/]+)/([0-9a-f]{12})\b")
 
-
-def unused_files(targets: Targets, names: MutableMapping[str, Any]) -> list[Path]:
-    """Files that the workflow did not make are never among them."""
-    # What cannot be planned, as when its data is out of reach, is an error and not unused.
-    for target in targets.default():
-        targets.copies(target)
-    for folder in Path("results/datasets").glob("*/"):
-        if folder.name in targets.datasets:
-            targets.plan.dataset(folder.name)
-    copies = {copy.name: copy for copy in targets.everything()}
-    used = closure(copy.task for copy in copies.values())
-    keyed = [
-        file
-        for folder in FOLDERS
-        for file in folder.rglob("*")
-        if file.is_file() and (match := _KEYED.match(file.as_posix())) and match[1] not in used
+def unused_files(targets: Targets) -> list[Path]:
+    """Only files that a job recorded, and that are still as it wrote them."""
+    records = {p.stem: record for p in RECORDS.glob("*.json") if (record := find_record(p.stem))}
+    planned = closure(copy.task for copy in targets.everything())
+    doubtful = {key for key, record in records.items() if _is_out_of_reach(record, targets)}
+    wanted = [
+        *(entry["job"] for entry in read_manifest()["names"].values()),
+        *(file.name for file in REQUESTS.glob("*")),
+        *(
+            key
+            for key in records
+            if key in planned or doubtful & jobs_behind([key], records.get).keys()
+        ),
     ]
-    outdated = [
-        Path(name)
-        for name, entry in names.items()
-        if name not in copies or copies[name].source != entry["source"]
-    ]
-    return sorted([*keyed, *outdated])
+    kept = jobs_behind(wanted, records.get)
+    # A key is found by way of the records of those that it replaces.
+    leading = {key for record in kept.values() for key in record.get("replaces", [])}
+    files = []
+    for key in records.keys() - kept.keys():
+        made = {Path(name): sha for name, sha in records[key]["files"].items()}
+        files += [file for file, sha in made.items() if is_result(file) and not fault(file, sha)]
+        files += [] if key in leading else [record_path(key)]
+    return sorted(files)
 
 
-def report_unused(targets: Targets, names: MutableMapping[str, Any], delete: bool) -> None:
-    """`names` is the manifest's, and loses those that are deleted."""
-    files = unused_files(targets, names)
-    size = tqdm.format_sizeof(sum(file.stat().st_size for file in files if file.exists()), "B")
+def _is_out_of_reach(record: dict[str, Any], targets: Targets) -> bool:
+    """Whether this is a dataset whose local files the present settings do not find."""
+    _, folder, name, *_ = Path(record["output"]).parts
+    if folder != "datasets" or name not in targets.datasets:
+        return False
+    try:
+        task = targets.plan.dataset(name)
+    except IsolectError:
+        return True
+    was_local = isinstance(record["settings"]["fingerprint"], str)
+    return was_local and "path" not in task.unkeyed["origin"]
+
+
+def is_result(file: Path) -> bool:
+    return file.parts[0] == "results" and ".." not in file.parts
+
+
+def delete(files: list[Path]) -> None:
+    """With the folders that they leave empty."""
     for file in files:
-        print(file)
-        if delete:
-            names.pop(file.as_posix(), None)
-            file.unlink(missing_ok=True)
-    if not files:
-        print("The present settings use every result.")
-    elif delete:
-        for path in sorted((p for folder in FOLDERS for p in folder.rglob("*")), reverse=True):
-            if path.is_dir() and not any(path.iterdir()):
-                path.rmdir()
-        print(f"Deleted {len(files)} files, {size}.")
-    else:
-        print(f"{len(files)} unused files, {size}. Add --delete to remove them.")
+        file.unlink()
+        for folder in file.parents:
+            if folder in FOLDERS or any(folder.iterdir()):
+                break
+            folder.rmdir()

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,8 @@ import yaml
 
 from isolect.errors import IsolectError
 from isolect.pipeline.project import TEMPLATE
-from isolect.pipeline.records import fault
-from isolect.provenance.manifest import MANIFEST, jobs_behind, read_manifest
-from isolect.storage import atomic_path, sha256, write_json
+from isolect.provenance.manifest import MANIFEST, fault, jobs_behind, read_manifest
+from isolect.storage import copy_file, sha256, write_json
 
 PUBLISHED = Path("results/published")
 KEPT_SUFFIXES = (".parquet", ".png", ".gif", ".md")
@@ -23,7 +21,7 @@ KEPT_SUFFIXES = (".parquet", ".png", ".gif", ".md")
 MAY_BE_SHOWN = {"mnist", "cifar10", "fsdd", "pendigits"}
 
 
-def shelf(published: Path, config: Mapping[str, Any]) -> Path:
+def folder_for_scale(published: Path, config: Mapping[str, Any]) -> Path:
     """Paper-scale results have a folder of their own, since they bear the same names."""
     return published / "paper" if config.get("scale") == "paper" else published
 
@@ -40,7 +38,7 @@ def publish(run: Path, stems: Iterable[str], destination: Path | None = None) ->
         machines = [{**(job["environment"] or {}), "gpu": job.get("gpu")} for job in jobs]
         written += keep(
             [run / file for file in files],
-            destination or shelf(PUBLISHED, config),
+            destination or folder_for_scale(PUBLISHED, config),
             command=_command(files, config),
             commit=entries[0]["commit"],
             environments=list({json.dumps(m, sort_keys=True): m for m in machines}.values()),
@@ -52,8 +50,7 @@ def publish(run: Path, stems: Iterable[str], destination: Path | None = None) ->
 def keep(files: Sequence[Path], folder: Path, **history: Any) -> list[Path]:
     """Copy files of one stem, and write their history and hashes beside them."""
     for file in files:
-        with atomic_path(folder / file.name) as temporary:
-            shutil.copyfile(file, temporary)
+        copy_file(file, folder / file.name)
     record = folder / f"{files[0].stem}.json"
     write_json(record, "publication", {**history, "sha256": {f.name: sha256(f) for f in files}})
     return [*(folder / file.name for file in files), record]
@@ -90,7 +87,7 @@ def _without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: _without_paths(value) if isinstance(value, Mapping) else value
         for name, value in settings.items()
-        if name not in ("data_folder", "path")
+        if name not in ("data_folder", "code_folders", "path")
     }
 
 

@@ -1,0 +1,91 @@
+"""The fork server: it imports a step's libraries once, and forks for each job that asks.
+
+It decides nothing. A job starts when Snakemake runs its command, and ends with that command.
+"""
+
+import gc
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+from isolect.pipeline import step
+from isolect.pipeline.client import SERVER
+from isolect.pipeline.keys import is_ours
+from isolect.provenance.manifest import environment
+
+_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+def start(address: Path) -> "subprocess.Popen[bytes] | None":
+    """Keep the result: the server ends when its input closes. None if the disk has no sockets."""
+    address.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(str(address))  # a relative path, as a long one would not fit
+        except OSError:
+            return None
+        address.chmod(0o600)
+        listener.listen(socket.SOMAXCONN)
+        os.environ[SERVER] = str(address)
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[listener.fileno()],
+            env={**os.environ, **dict.fromkeys(_THREADS, "1")},
+        )
+
+
+def serve(listener: socket.socket) -> None:
+    for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(ignored, signal.SIG_IGN)
+    environment()
+    while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+        with listener.accept()[0] as connection, suppress(ValueError, OSError):
+            (console,) = socket.recv_fds(connection, 1, 1)[1]
+            arguments, job, variables = json.loads(connection.makefile().readline())
+            _preload([job["step"], *job["calls"]])
+            if os.fork():
+                os.close(console)
+                continue
+            try:
+                listener.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                threading.Thread(target=_end_with, args=[connection], daemon=True).start()
+                os.dup2(console, 2)
+                os.environ.update(variables)
+                connection.send(bytes([step.main(arguments, job)]))
+            finally:
+                os._exit(0)
+
+
+def _preload(names: list[str]) -> None:
+    """The user's code is left to the job, which records what it loads."""
+    modules = [name.partition(":")[0] for name in names if is_ours(name)]
+    if missing := [module for module in modules if module not in sys.modules]:
+        gc.disable()
+        for module in missing:
+            with suppress(Exception):  # the job reports what is wrong with it
+                import_module(module)
+        if numba := sys.modules.get("numba"):
+            numba.njit(lambda: 0)()  # its first call sets up the compiler, even for cached code
+        gc.freeze()  # a collection in a job would otherwise copy every inherited page
+        gc.enable()
+
+
+def _end_with(connection: socket.socket) -> None:
+    """After kill -9 of the command or of Snakemake, no job may go on beside the next run."""
+    select.select([sys.stdin, connection], [], [])
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
