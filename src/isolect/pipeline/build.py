@@ -28,7 +28,7 @@ from isolect.pipeline.targets import Copy, Targets
 from isolect.pipeline.tasks import Task, changes_since, closure, listed
 from isolect.provenance import manifest
 from isolect.storage import UNFINISHED, copy_file, write_text
-from isolect.training.scales import SCALES
+from isolect.training.settings import SCALES
 
 RULES = str(TEMPLATE / "workflow/isolect.smk")
 _JOBS = STATE / "jobs.json"  # this run's jobs, for the Snakemake that runs one on a cluster's node
@@ -241,7 +241,7 @@ class Build:
                 manifest.write_record(task.job, environment=None)
         if any(gpus.uses_gpu(task.path) for task in tasks):
             os.environ[gpus.PLACES] = " ".join(self._gpu_places())
-        self._server = server.start(STATE / "socket")
+        self._server = server.start()
         threading.Thread(target=show_progress, args=[unfinished], daemon=True).start()
 
     def explain(self) -> None:

@@ -10,8 +10,7 @@ from isolect.agents.networks import network_modules, register_network
 from isolect.channels.lookup import channel_modules, register_channel
 from isolect.data.lookup import Source, own_source, source
 from isolect.pipeline.tasks import Task
-from isolect.training.scales import settings_at
-from isolect.training.settings import ROUNDING_ONLY, TrainingSettings
+from isolect.training.settings import ROUNDING_ONLY, TrainingSettings, settings_at
 
 T = TypeVar("T")
 

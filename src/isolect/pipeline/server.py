@@ -7,10 +7,12 @@ import gc
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from importlib import import_module
@@ -24,17 +26,15 @@ from isolect.provenance.manifest import environment
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-def start(address: Path) -> "subprocess.Popen[bytes] | None":
-    """Keep the result: the server ends when its input closes. None if the disk has no sockets."""
-    address.unlink(missing_ok=True)
+def start() -> "subprocess.Popen[bytes] | None":
+    """Keep the result: the server ends when its input closes. None if there can be no socket."""
     with socket.socket(socket.AF_UNIX) as listener:
-        try:
-            listener.bind(str(address))  # a relative path, as a long one would not fit
+        try:  # a folder of this user's alone, and not in TMPDIR, whose path may not fit
+            listener.bind(f"{tempfile.mkdtemp(prefix='isolect', dir='/tmp')}/socket")
         except OSError:
             return None
-        address.chmod(0o600)
         listener.listen(socket.SOMAXCONN)
-        os.environ[SERVER] = str(address)
+        os.environ[SERVER] = listener.getsockname()
         return subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
             stdin=subprocess.PIPE,
@@ -65,6 +65,8 @@ def serve(listener: socket.socket) -> None:
                 connection.send(bytes([step.main(arguments, job)]))
             finally:
                 os._exit(0)
+    shutil.rmtree(Path(listener.getsockname()).parent)
+    os._exit(0)  # unloading torch takes a second
 
 
 def _preload(names: list[str]) -> None:
