@@ -25,7 +25,7 @@ from isolect.data.fetch import fetch_dataset
 from isolect.data.lookup import BUNDLED, own_source, source
 from isolect.data.registry import DATASETS
 from isolect.data.sources import celeba, cifar10, fsdd, mnist, pendigits, retinopathy
-from isolect.pipeline.code import source_files
+from isolect.pipeline.keys import source_files
 
 
 def digest(content):

@@ -86,6 +86,3 @@ def _assemble(arrays: dict[str, np.ndarray], notes: Sequence[str]) -> Dataset:
         notes=tuple(notes),
         **arrays,
     )
-
-
-load_dataset = open_dataset  # until its users have moved

@@ -132,9 +132,3 @@ DATASETS: dict[str, dict[str, Any]] = {
         },
     },
 }
-
-
-def __getattr__(name: str) -> Any:  # until its users import from lookup
-    from isolect.data import lookup
-
-    return getattr(lookup, name)

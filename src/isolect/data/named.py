@@ -1,1 +1,0 @@
-from isolect.data.lookup import load_dataset as load_dataset

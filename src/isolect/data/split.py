@@ -1,1 +1,0 @@
-from isolect.data.experiment import partition_dataset as partition_dataset
