@@ -65,14 +65,17 @@ def as_grid(latents: Tensor, count: int) -> Tensor:
 
 
 class Listener(Adapter):
-    def __init__(self, decoder: nn.Module, sample_shape: Shape, takes_rows: bool) -> None:
+    def __init__(
+        self, decoder: nn.Module, sample_shape: Shape, latent_shape: Shape, takes_rows: bool
+    ) -> None:
         super().__init__(decoder, takes_rows)
         height, width, channels = grid_shape(sample_shape)
-        self.shape = channels, height, width
+        self.shape, self.latent_shape = (channels, height, width), latent_shape
 
     def forward(self, vectors: Tensor) -> Tensor:
         samples, wanted = self.run(vectors), torch.Size([len(vectors), *self.shape])
-        if samples.shape != wanted:
+        of_another_size = vectors.shape[1:] != self.latent_shape and samples.ndim == 4
+        if samples.shape != wanted and not (of_another_size and samples.shape[:2] == wanted[:2]):
             # Axes of one value may be missing, and all may be flattened into a row.
             sizes = [[size for size in shape if size != 1] for shape in (samples.shape, wanted)]
             if sizes[0] != sizes[1] and samples.shape != (len(vectors), wanted[1:].numel()):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _PIXELS_AT_ONCE = 1 << 16  # keeps activations in cache, and memory bounded
 _PIXELS_TO_FILL_A_GPU = 1 << 20
+_MISFITS = RuntimeError, ValueError, IndexError, TypeError, AssertionError  # as modules raise them
 _SEEDING = threading.RLock()  # threads that overlapped would restore each other's random state
 
 
@@ -98,17 +99,19 @@ class Agent(nn.Module):
                     )
                 sent = agent.channel(latents)
                 check_transmission(agent.channel, sent)
-                agent.listener = Listener(decoder, sample_shape, takes_rows=outputs.ndim == 2)
+                agent.latent_shape = tuple(sent.vectors.shape[1:])
+                agent.listener = Listener(
+                    decoder, sample_shape, agent.latent_shape, outputs.ndim == 2
+                )
                 agent.decode(sent.vectors)
         except IsolectError:
             raise
-        except (RuntimeError, ValueError, IndexError, TypeError, AssertionError) as error:
+        except _MISFITS as error:
             raise IsolectError(
                 f"The encoder and decoder do not fit samples of shape {sample_shape}: {error}\n"
                 "They must map float32 (n, channels, height, width) or (n, columns) to "
                 "(n, M, h, w) or (n, M), and back."
             ) from error
-        agent.latent_shape = tuple(sent.vectors.shape[1:])
         return agent
 
     @property
@@ -168,17 +171,31 @@ class Agent(nn.Module):
         return self.listener(vectors)
 
     def speak(self, samples: Any, seed: int = 0) -> Message:
-        """The messages for a batch of samples, shaped as in training. `seed` is for any noise."""
+        """The messages for a batch of samples. `seed` is for any noise in the channel.
+
+        Images may have another size than in training, if the networks give that size back.
+        """
         samples = as_samples(samples, self.sample_shape)
-        if grid_shape(samples.shape[1:]) != grid_shape(self.sample_shape):
-            raise IsolectError(
-                f"This agent speaks about samples of shape {self.sample_shape}, but got an array "
-                f"of shape {tuple(samples.shape)}. Pass a batch (n, ...) of that sample shape."
-            )
         with _SEEDING, evaluating(self), seeded(seed, self.device):
+            if not self._takes(samples[:1]):
+                raise IsolectError(
+                    f"This agent speaks about samples of shape {self.sample_shape}, but got an "
+                    f"array of shape {tuple(samples.shape)}. Pass a batch (n, ...) of that shape."
+                )
             batches = samples.split(self.batch_limit)
             sent = [self.channel(self.encode(to_unit(b.to(self.device)))) for b in batches]
             return Message.from_transmissions(self.channel, sent, self.fingerprint)
+
+    def _takes(self, sample: Tensor) -> bool:
+        if grid_shape(sample.shape[1:]) == grid_shape(self.sample_shape):
+            return True
+        if sample.ndim == 2 or len(self.sample_shape) == 1:
+            return False
+        unit = to_unit(sample.to(self.device))
+        try:
+            return self.decode(self.channel(self.encode(unit)).vectors).shape == unit.shape
+        except _MISFITS:
+            return False
 
     def listen(self, message: Message | Tensor | np.ndarray | bytes) -> np.ndarray:
         """What this agent makes of messages: samples on a 0..1 scale, unclamped.
@@ -187,14 +204,29 @@ class Agent(nn.Module):
         """
         if isinstance(message, bytes | bytearray | memoryview):
             message = Message.from_bytes(bytes(message), self)
+        meant_for = message.listener if isinstance(message, Message) else ""
+        if meant_for and meant_for != self.fingerprint:
+            raise IsolectError(
+                f"This message was translated for another listener ({meant_for}, not "
+                f"{self.fingerprint}). Give it to that listener, or fit a translator for this one "
+                "with isolect.handshake."
+            )
         vectors = as_tensor(message.vectors if isinstance(message, Message) else message, "Vectors")
-        self.check_hears(vectors)
+        # Only in its own language can another grid be taken for an image of another size.
+        resized = isinstance(message, Message) and vectors.shape[1:] != self.latent_shape
+        resized = resized and self.fingerprint in (meant_for, message.fingerprint)  # type: ignore[union-attr]
+        self.check_hears(vectors, any_grid=resized)
         with evaluating(self):
-            batches = vectors.split(self.batch_limit)
-            pictures = [self.decode(batch.to(self.device, torch.float32)) for batch in batches]
-        return torch.cat(pictures).reshape(len(vectors), *self.sample_shape).cpu().numpy()
+            try:
+                batches = vectors.split(self.batch_limit)
+                drawn = torch.cat([self.decode(b.to(self.device, torch.float32)) for b in batches])
+            except _MISFITS:
+                self.check_hears(vectors)
+                raise
+        shape = drawn.shape[1:][: len(self.sample_shape)] if resized else self.sample_shape
+        return drawn.reshape(len(vectors), *shape).cpu().numpy()
 
-    def check_hears(self, vectors: Tensor) -> None:
+    def check_hears(self, vectors: Tensor, any_grid: bool = False) -> None:
         if not vectors.is_floating_point():
             raise IsolectError(
                 f"A listener takes vectors, and these are of type {vectors.dtype}, as indices are. "
@@ -204,7 +236,8 @@ class Agent(nn.Module):
             raise IsolectError(
                 "The message holds NaN or infinite values. Check the speaker and any translator."
             )
-        if vectors.shape[1:] != self.latent_shape:
+        first = 2 if any_grid and len(self.sample_shape) > 1 else 0
+        if vectors.shape[1:][first:] != self.latent_shape[first:]:
             raise IsolectError(
                 f"This listener takes messages of shape {self.latent_shape}, not "
                 f"{tuple(vectors.shape[1:])}. Translate them first with isolect.handshake."

@@ -66,9 +66,11 @@ def check_network(name: str) -> None:
 
 
 def network_modules(name: str) -> list[str]:
-    """The modules whose code decides what this network does."""
+    """The builders, as "module:function", whose code decides what this network does."""
     builder = _look_up(name)
-    return [builder.partition(":")[0] if isinstance(builder, str) else builder.__module__]
+    if isinstance(builder, str):
+        return [builder]
+    return [f"{builder.__module__}:{getattr(builder, '__qualname__', name)}"]
 
 
 def network_builder(name: str) -> Builder:

@@ -15,7 +15,7 @@ from torch.optim.adam import adam
 from isolect.agents.agent import Agent
 from isolect.training.settings import TrainingSettings
 
-MOMENTUM = 0.95
+MOMENTUM = 0.9
 ADAM_SHARE = 0.3  # beside Muon, Adam's rate as a share of Muon's
 WARM_UP_STEPS = 20
 DECAYING_SHARE = 2 / 3  # of the steps, over which the rates fall to zero

@@ -22,6 +22,7 @@ from isolect.accelerators.gpu.compiling import compiled
 from isolect.accelerators.gpu.grouped import run_in_stack
 from isolect.agents.agent import Agent
 from isolect.agents.samples import to_unit
+from isolect.channels.base import Channel
 from isolect.errors import IsolectError
 from isolect.training.optimisers import Optimiser, inner_weights
 from isolect.training.resuming import ResumeFile
@@ -123,7 +124,10 @@ class Stack(Trainer):
         """A stack trains copies, which a callback cannot change."""
 
     def train_step(self) -> None:
-        outcome = self._run(*self.next_arguments())
+        for module in self._alone.modules():
+            if isinstance(module, Channel):
+                module.fresh = self.step == 0  # seeding codes is too long to compile
+        outcome = (self._run if self.step else self.differentiate)(*self.next_arguments())
         for weight, gradient in zip(self._optimiser.targets, outcome.gradients, strict=True):
             weight.grad = gradient.contiguous()
         self._optimiser.step(self.step)
