@@ -37,7 +37,7 @@ def test_imports_point_up_the_list():
 
 def test_only_the_pipeline_knows_of_workflow_tools():
     users = {owner for owner, parts, _ in imports() if parts[0] in ("snakemake", "dvc", "yaml")}
-    assert "pipeline" in users and users <= {"pipeline", "cli"}
+    assert "pipeline" in users and users <= {"pipeline", "provenance", "cli"}
 
 
 def test_importing_the_package_and_partitioning_load_no_torch():

@@ -1,9 +1,9 @@
 # Snakemake applies this profile by itself, also beside another one.
 cores: all
 scheduler: greedy
-# This machine's GPUs, in thousandths. A job takes as many as the cards' memory allows for.
+# This machine's GPUs, in millionths. A job takes as many as the cards' memory allows for.
 resources:
-  gpu_share: 1000
+  gpu_share: 1000000
 # After kill -9, the same command goes on: the workflow's own lock dies with its process.
 rerun-incomplete: true
 nolock: true

@@ -49,7 +49,7 @@ def test_snakemake_is_told_how_many_jobs_the_cards_hold(machine, cards, scale, a
     build = Build({"scale": scale})
     build.agents("mnist")
     assert len(build._gpu_places()) == at_once
-    assert 1000 // build.gpu_share(None) == at_once
+    assert 10**6 // build.gpu_share(None) == at_once
 
 
 def test_hidden_cards_cost_nothing_and_unusable_ones_are_named(machine, capsys):

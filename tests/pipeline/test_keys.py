@@ -68,7 +68,7 @@ def hash_of(text, folder):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("3", "3.0"), ("0,", "False,"), ("None", "0"), ('""', '" "'), ("!r", "!s"), (" /,", "")],
+    [("3", "3.0"), ("0,", "False,"), ("None", "0"), (', "",', ', " ",'), ("!r", "!s"), (" /,", "")],
 )
 def test_small_changes_to_code_change_its_hash(old, new, tmp_path):
     assert hash_of(EXAMPLE, tmp_path) != hash_of(EXAMPLE.replace(old, new, 1), tmp_path)

@@ -128,9 +128,9 @@ class Build:
         return paper if self.plan.scale == "paper" else small
 
     def gpu_share(self, wildcards: Any) -> int:
-        """The thousandths of this machine's GPUs that a job takes; 0 if there are none."""
+        """The millionths of this machine's GPUs that a job takes; 0 if there are none."""
         places = self._gpu_places()
-        return -(-1000 // len(places)) if places else 0
+        return 10**6 // len(places) if places else 0
 
     def _gpu_places(self) -> list[str]:
         if not gpus.cards():
