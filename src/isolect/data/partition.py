@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import ceil
 from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from isolect.data.dataset import Dataset
 from isolect.errors import IsolectError
 
 MOST_VALIDATION = 50  # per class, by default
@@ -54,21 +56,8 @@ def overlap_partition(
     parts. A group with several labels goes to its commonest, and its other members are left out.
     `class_names`, one per sorted class, only make messages readable.
     """
-    check_overlap(overlap)
-    names, members, groups = shuffle_classes(labels, groups, seed)
-    if validation_per_class is None:
-        validation_per_class = default_validation(min(map(len, members)))
-    check_validation(validation_per_class)
-
-    validation, remaining = [], []
-    for name, rows in zip(class_names or names, members, strict=True):
-        held = _take_exactly(rows, groups, validation_per_class)
-        rest = rows[~np.isin(groups[rows], groups[held])]
-        if len(rest) < FEWEST_TRAINING:
-            raise class_too_small(name, len(rows), len(rest), validation_per_class)
-        validation.append(held)
-        remaining.append(rest)
-
+    names, members, groups = _shuffle_classes(labels, groups, seed)
+    validation, remaining = _hold_out(class_names or names, members, groups, validation_per_class)
     per_class = min(map(len, remaining))
     kept = [_take_exactly(rest, groups, per_class) for rest in remaining]
 
@@ -76,10 +65,68 @@ def overlap_partition(
         pooled = _fit_groups(groups[kept[label]], quota)
         return kept[label][pooled], kept[label][~pooled]
 
-    return share_out(cut, len(names), per_class, overlap, np.concatenate(validation), seed)
+    return _share_out(cut, len(names), per_class, overlap, validation, seed)
 
 
-def share_out(
+def augmented_partition(
+    dataset: Dataset, per_class: int, overlap: float, validation_per_class: int | None, seed: int
+) -> Split:
+    """Eq. 4 for classes that are filled up with augmented copies instead of cut to the smallest.
+
+    Source images are dealt out first, and each training part is filled with copies of its own.
+    """
+    groups, sources = dataset.groups, np.flatnonzero(dataset.copy_number == 0)
+    members = [
+        sources[r] for r in _shuffle_classes(dataset.labels[sources], groups[sources], seed)[1]
+    ]
+    firsts = [rows[np.sort(np.unique(groups[rows], return_index=True)[1])] for rows in members]
+    validation, rests = _hold_out(dataset.classes, firsts, groups, validation_per_class)
+
+    def cut(label: int, given: int) -> tuple[np.ndarray, np.ndarray]:
+        # Sources are dealt in proportion, except that each part needs enough to fill it.
+        rest, kept = rests[label][:per_class], per_class - given
+        versions = 1 + dataset.copy_number[dataset.labels == label].max()
+        at = round(len(rest) * given / per_class)
+        at = max(min(at, len(rest) - ceil(kept / versions)), ceil(given / versions))
+        return _fill(dataset, label, rest[:at], given), _fill(dataset, label, rest[at:], kept)
+
+    return _share_out(cut, len(firsts), per_class, overlap, validation, seed)
+
+
+def _fill(dataset: Dataset, label: int, sources: np.ndarray, count: int) -> np.ndarray:
+    """`count` rows: the sources, then the first copy of each, then the second, and so on."""
+    related = np.isin(dataset.groups, dataset.groups[sources]) & (dataset.labels == label)
+    copies = np.flatnonzero(related & (dataset.copy_number > 0))
+    rows = np.concatenate([sources, copies[np.argsort(dataset.copy_number[copies], kind="stable")]])
+    if len(rows) < count:
+        raise IsolectError(
+            f"Class {dataset.classes[label]!r} keeps too few source images to be augmented to "
+            f"{dataset.augment_to}. Lower validation_per_class."
+        )
+    return rows[:count]
+
+
+def _hold_out(
+    names: Sequence[str], members: list[np.ndarray], groups: np.ndarray, count: int | None
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The validation rows, `count` a class, and each class's rows that are unrelated to them."""
+    if count is None:
+        count = max(1, min(MOST_VALIDATION, min(map(len, members)) // 5))
+    if not (isinstance(count, Integral) and count >= 1):
+        raise IsolectError(f"validation_per_class={count!r}: use a whole number, 1 or more.")
+    held = np.concatenate([_take_exactly(rows, groups, count) for rows in members])
+    rests = [rows[~np.isin(groups[rows], groups[held])] for rows in members]
+    for name, rows, rest in zip(names, members, rests, strict=True):
+        if len(rest) < FEWEST_TRAINING:
+            raise IsolectError(
+                f"Class {name!r} is too small: of its {len(rows)} usable samples, {len(rest)} "
+                f"remain for training once {count} and their duplicates are set aside for "
+                "validation. Add samples to it, remove the class, or lower validation_per_class."
+            )
+    return held, rests
+
+
+def _share_out(
     cut: Callable[[int, int], tuple[np.ndarray, np.ndarray]],
     classes: int,
     per_class: int,
@@ -88,6 +135,8 @@ def share_out(
     seed: int,
 ) -> Split:
     """Fill the pool. `cut(label, quota)` gives up to `quota` rows of a class, and the rest."""
+    if not (isinstance(overlap, Real) and 0 <= overlap <= 1):
+        raise IsolectError(f"overlap={overlap!r} is not a share. Use a number from 0 to 1.")
 
     def join(parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[Split, float]:
         shared, private = zip(*parts, strict=True)
@@ -116,31 +165,7 @@ def share_out(
     return split
 
 
-def default_validation(smallest_class: int) -> int:
-    return max(1, min(MOST_VALIDATION, smallest_class // 5))
-
-
-def check_overlap(overlap: float) -> None:
-    if not (isinstance(overlap, Real) and 0 <= overlap <= 1):
-        raise IsolectError(f"overlap={overlap!r} is not a share. Use a number from 0 to 1.")
-
-
-def check_validation(per_class: int) -> None:
-    if not (isinstance(per_class, Integral) and per_class >= 1):
-        raise IsolectError(
-            f"validation_per_class={per_class!r} is not a count. Use a whole number, 1 or more."
-        )
-
-
-def class_too_small(name: str, usable: int, left: int, validation_per_class: int) -> IsolectError:
-    return IsolectError(
-        f"Class {name!r} is too small: of its {usable} usable samples, {left} remain for training "
-        f"once {validation_per_class} and their duplicates are set aside for validation. "
-        "Add samples to it, remove the class, or lower validation_per_class."
-    )
-
-
-def shuffle_classes(
+def _shuffle_classes(
     labels: ArrayLike, groups: ArrayLike | None, seed: int
 ) -> tuple[list[str], list[np.ndarray], np.ndarray]:
     """Class names, each class's rows in random order of groups, and every row's group number."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -41,11 +42,8 @@ def read_parquet(shards: Shards, where: str, request: Request) -> Dataset:
         return read_rows(cells, schema.names, where, request)
 
     def place(row: int) -> str:
-        for name, length in zip(shards, lengths, strict=True):
-            if row < length:
-                return f"Row {row + 1} of {name}"
-            row -= length
-        raise IndexError(row)
+        shard = int(np.searchsorted(np.cumsum(lengths), row, "right"))
+        return f"Row {row - sum(lengths[:shard]) + 1} of {list(shards)[shard]}"
 
     features, used = _features(schema), media[:]
     if request.labelled and at is not None:
