@@ -50,10 +50,9 @@ def _emit_tile(lanes: int, code: Emitter, *given: ir.Value) -> None:
     sums = [code.variable(load(place(out, i, out_down), kept)) for i in rows]
     with cgutils.for_range(code, depth) as loop:
         right = load(place(b, loop.index, b_down), inside)
-        for i, total in zip(rows, sums, strict=True):
-            left = code.read(FLOAT, at(at(a, i, a_down), loop.index, a_across))
-            terms = code.splat(left, lanes), right, code.load(total)
-            code.store(code.invoke_llvm(f"llvm.fmuladd.v{lanes}f32", vector, *terms), total)
+        code.add_outer_product(
+            sums, [at(at(a, i, a_down), loop.index, a_across) for i in rows], right
+        )
     for i, total in zip(rows, sums, strict=True):
         stored = code.load(total), place(out, i, out_down), INT32(4), inside
         code.invoke_llvm(f"llvm.masked.store.v{lanes}f32.p0", ir.VoidType(), *stored)
