@@ -1,6 +1,7 @@
 """The hand-written passes against the autograd of the public module."""
 
 import copy
+import inspect
 
 import numpy as np
 import pytest
@@ -8,10 +9,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import isolect
+from isolect.accelerators.commnet import engine
 from isolect.accelerators.commnet.products import multiply
-from isolect.commnet.runs import build_network, isolated, stream
+from isolect.commnet import model
+from isolect.commnet.rollout import Rollout
+from isolect.commnet.runs import isolated, stream, untrained_run
 from isolect.commnet.settings import RunSettings
-from isolect.commnet.trainer import differentiate, make_rollout, returns_to_go
+from isolect.commnet.trainer import Learner, returns_to_go
 
 CASES = [
     {"module": "lstm", "reset_on_join": True, "returns": "own", "trace": 0.8, "discount": 0.9},
@@ -28,17 +33,22 @@ CASES = [
     {"module": "lstm", "channel": "vae", "reset_on_join": True},
     {"module": "lstm", "task": "combat", "reset_on_join": True},
     {"module": "rnn", "task": "combat"},
+    {"module": "mlp", "controller": "tarmac", "channel": "vq2", "task": "traffic_easy"},
+    {"module": "gru", "controller": "tarmac", "rounds": 1, "reach": 3},
+    {"module": "lstm", "controller": "ic3net", "reset_on_join": True},
     {"task": "levers"},
     {"task": "levers", "training": "supervised"},
 ]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case.values())))
-def test_gradients_equal_those_of_autograd(case):
-    run = RunSettings(**{"task": "traffic_medium", "hidden": 19, **case})
-    net, episodes, bonus = build_network(run, 0), 3, 0.1
-    reference = copy.deepcopy(net)
-    rollout = make_rollout(net, run, episodes)
+def test_both_rollouts_give_the_gradients_of_the_plain_loss(case):
+    episodes, bonus = 3, 0.1
+    run = RunSettings(**{"task": "traffic_medium", "hidden": 19, "batch_size": episodes, **case})
+    fast, plain = (Learner(untrained_run(run, 0, build)) for build in (None, isolect.CommNet))
+    assert (type(fast.rollout), type(plain.rollout)) == (engine.Engine, Rollout)
+    net, rollout = fast.net, fast.rollout
+    reference = copy.deepcopy(net).train()
     env, seen = rollout.env, []
     step = env.step
     env.step = lambda actions: (
@@ -52,7 +62,12 @@ def test_gradients_equal_those_of_autograd(case):
         seen.clear()
         net.train()
         rollout.play(stream(2))
-        differentiate(rollout, run, bonus)
+        fast.differentiate(bonus)
+        plain.net.train()
+        plain.rollout.play(stream(2))
+        plain.differentiate(bonus)
+        live = rollout.alive
+        assert np.array_equal(plain.rollout.actions[live], rollout.actions[live])
 
         records = (rollout.rewards, rollout.alive, rollout.joined, rollout.baselines)
         own = run.returns == "own"
@@ -79,14 +94,51 @@ def test_gradients_equal_those_of_autograd(case):
     for (name, ours), theirs in zip(net.named_parameters(), reference.parameters(), strict=True):
         size = float(theirs.grad.abs().max())
         assert size > 0, name
-        torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-4 * size, rtol=0, msg=name)
+        for found in (ours.grad, plain.net.get_parameter(name).grad):
+            torch.testing.assert_close(found, theirs.grad, atol=1e-4 * size, rtol=0, msg=name)
 
 
-def test_actions_follow_the_policy():
-    run = RunSettings(task="levers", init_std=0.0)
-    net, shares = build_network(run, 0), [0.1, 0.2, 0.3, 0.4, 0.0]
-    net.decoder_bias.data[:5] = torch.tensor(shares).log()
-    rollout = make_rollout(net, run, 4000)
+def test_the_engine_was_checked_against_this_very_model():
+    """After a change to model.py, renew CHECKSUM and make the test above pass."""
+    assert engine.model_checksum() == engine.CHECKSUM
+
+
+def rollout_type(**changes):
+    return type(
+        Learner(untrained_run(isolect.commnet_settings("combat", "smoke", **changes), 0)).rollout
+    )
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(model.CommNet, "forward"), (model.CommNet, "update"), (model, "audible")]
+)
+def test_the_engine_gives_way_to_a_patched_model(owner, name, monkeypatch):
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *values, **masks: original(*values, **masks))
+    assert rollout_type() is Rollout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "chosen"),
+    [("return hidden @", "return 2 * hidden @", Rollout), ("(Eq. 2)", "", engine.Engine)],
+)
+def test_the_engine_gives_way_to_edited_code_but_not_to_prose(old, new, chosen, monkeypatch):
+    source = inspect.getsource(model)
+    assert old in source
+    monkeypatch.setattr(inspect, "getsource", lambda _: source.replace(old, new))
+    assert rollout_type() is chosen
+
+
+def test_the_engine_leaves_a_second_recurrent_round_to_autograd():
+    assert rollout_type(controller="tarmac", rounds=2) is Rollout
+
+
+@pytest.mark.parametrize("build_model", [None, isolect.CommNet])
+def test_actions_follow_the_policy(build_model):
+    run = untrained_run(RunSettings(task="levers", init_std=0.0, batch_size=4000), 0, build_model)
+    shares = [0.1, 0.2, 0.3, 0.4, 0.0]
+    run.net.decoder_bias.data[:5] = torch.tensor(shares).log()
+    rollout = Learner(run).rollout
     rollout.play(np.random.default_rng(0))
     counts = np.bincount(rollout.actions.ravel(), minlength=5)
     np.testing.assert_allclose(counts / counts.sum(), shares, atol=0.015)

@@ -89,7 +89,7 @@ def test_a_lone_agent_hears_nothing(module):
 @quick
 @given(
     st.sampled_from(MODULES),
-    st.sampled_from([{}, {"channel": "vq4"}]),
+    st.sampled_from([{}, {"channel": "vq4"}, {"controller": "tarmac"}]),
     st.lists(st.booleans(), min_size=4, max_size=4).filter(any),
 )
 def test_a_team_with_absentees_acts_as_the_smaller_team(module, options, present):
@@ -119,6 +119,8 @@ def test_absentees_affect_no_one_in_the_baselines(controller):
         ({}, 1, True),
         ({"module": "lstm"}, 1, False),
         ({"module": "lstm"}, 2, True),
+        ({"module": "gru", "controller": "tarmac", "rounds": 1}, 1, False),
+        ({"module": "gru", "controller": "tarmac", "rounds": 2}, 1, True),
         ({"module": "lstm", "controller": "independent"}, 3, False),
     ],
 )
@@ -137,7 +139,7 @@ def test_a_newcomer_starts_afresh_only_if_marked():
 
 def test_discrete_agents_hear_the_or_of_the_others_symbols():
     net = isolect.CommNet(3, 2, controller="discrete", symbols=3)
-    heard = net.hear(torch.eye(3)[None, [0, 0, 0, 2]], torch.ones(1, 4, dtype=torch.bool))
+    heard = net.hear(torch.eye(3)[None, [0, 0, 0, 2]], None, torch.ones(1, 4, dtype=torch.bool))
     assert heard[0].tolist() == [[1, 0, 1]] * 3 + [[1, 0, 0]]
     net.voice.bias.data, shares = torch.tensor([0.2, 0.3, 0.5]).log(), [0.2, 0.3, 0.5]
     sent = net.speak(torch.zeros(5000, 1, 50), torch.ones(5000, 1, dtype=torch.bool)).vectors
@@ -170,3 +172,89 @@ def test_listed_features_equal_their_dense_form():
 def test_bad_input_names_its_cure(observations, masks, message):
     with pytest.raises(isolect.IsolectError, match=message):
         isolect.CommNet(3, 2)(observations, **masks)
+
+
+def test_tarmac_hears_torchs_attention():
+    net = isolect.CommNet(3, 2, controller="tarmac", rounds=1, module="gru", key_dim=4)
+    near = (torch.arange(5) - torch.arange(5)[:, None]).abs()[None] <= 1
+    out = net(torch.randn(1, 5, 3), neighbours=near)
+    keys, values = out.messages[0].split([4, 16], -1)
+    query = net.query(out.state.hidden)
+    expected = torch.nn.functional.scaled_dot_product_attention(query, keys, values, near)
+    torch.testing.assert_close(out.state.heard, expected)
+
+
+def test_ic3net_sends_only_through_an_open_gate():
+    net = isolect.CommNet(3, 2, controller="ic3net", module="rnn")
+    net.gate.weight.data.zero_()
+    net.gate.bias.data.fill_(np.log(0.2 / 0.8))
+    out = net(torch.randn(2000, 2, 3))
+    is_open = out.messages[0].any(-1)
+    assert is_open.float().mean() == pytest.approx(0.2, abs=0.02)
+    torch.testing.assert_close(out.symbol_log_prob.exp(), torch.where(is_open, 0.2, 0.8))
+    torch.testing.assert_close(out.state.heard, (out.state.hidden * is_open[..., None]).flip(1))
+
+
+class Signs(isolect.Channel):
+    def __init__(self, dim, alphabet=True):
+        super().__init__(dim)
+        self.alphabet = (2,) * dim * alphabet
+
+    def forward(self, latents):
+        indices = (latents > 0).long()
+        vectors = self.decode(indices) + (latents - latents.detach())
+        return isolect.Transmission(vectors, indices, latents.new_zeros(()))
+
+    def decode(self, indices):
+        return 2.0 * indices - 1
+
+
+@pytest.mark.parametrize(
+    ("options", "bits"),
+    [
+        ({}, 50 * 32),
+        ({"controller": "independent"}, 0),
+        ({"controller": "discrete"}, 4),
+        ({"channel": "vq4"}, 4 * 4),
+        ({"channel": "hybrid_ae_vq2"}, 8 * 32 + 2 * 4),
+        ({"channel": Signs(7)}, 7),
+        ({"controller": "tarmac"}, 32 * 32),
+        ({"controller": "tarmac", "channel": Signs(24)}, 24),
+        ({"controller": "ic3net", "channel": "vq4"}, 4 * 4 + 1),
+    ],
+)
+def test_bits_count_what_one_agent_sends(options, bits):
+    assert isolect.CommNet(3, 2, **options).message_rate.bits() == bits
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"channel": Signs(7, alphabet=False)}, "Give it `alphabet`"),
+        ({"channel": Signs(7), "controller": "tarmac"}, "Lower key_dim"),
+        ({"controller": "fully_connected"}, "number of `agents`"),
+    ],
+)
+def test_a_network_that_cannot_be_built_names_its_cure(options, message):
+    with pytest.raises(isolect.IsolectError, match=message):
+        isolect.CommNet(3, 2, **options)
+
+
+@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"channel": "vq4"},
+        {"channel": "vae", "controller": "ic3net"},
+        {"channel": "ae", "controller": "tarmac"},
+        {"controller": "discrete"},
+        {"controller": "fully_connected"},
+    ],
+)
+def test_every_network_runs_under_autocast(module, options):
+    net, steps = isolect.CommNet(3, 2, agents=4, module=module, **options), torch.randn(2, 9, 4, 3)
+    with torch.autocast("cpu"):
+        logits(net, steps).float().square().sum().backward()
+        rough = logits(net.eval(), steps)
+    assert net.encoder.grad.isfinite().all() and net.encoder.grad.any()
+    assert (rough - logits(net, steps)).abs().median() < 0.05

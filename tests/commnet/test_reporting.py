@@ -104,10 +104,71 @@ def test_the_steps_lead_from_settings_to_tables_and_a_gif(tmp_path):
         read_table(table)
     )
     write_teams(table, run, partner, episodes=4)
-    assert read_table(table).partner_seed.tolist() == [1, 1, 1]
+    assert read_table(table).partner_seed.tolist() == [1] * 5
+    assert (read_table(table).cars_through > 0).all()
     write_messages(table, run, episodes=3)
     points = commnet_messages.draw(read_table(table)).axes[0].collections
     assert sum(len(group.get_offsets()) for group in points) == len(read_table(table))
     commnet_messages.animate(tmp_path / "episode.gif", table)
     with Image.open(tmp_path / "episode.gif") as gif:
         assert gif.n_frames == 20
+
+
+def test_translation_is_held_to_twice_the_failures_of_one_run():
+    failures = {
+        "familiar": 0.1,
+        "strangers": 0.7,
+        "strangers_handshake": 0.5,
+        "strangers_ideal": 0.15,
+    }
+    table = pd.concat(
+        results(vq4=[0.1] * 3, commnet=[score] * 3).assign(team=team)
+        for team, score in failures.items()
+    )
+    assert verdicts(stranger_claims(table))[1:] == [(0.3, "not reproduced"), (-0.05, "reproduced")]
+
+
+def test_cars_through_stand_beside_failures():
+    table = results(independent=[0.5, 0.7], commnet=[0.0, 0.02]).assign(cars_through=[8, 7, 1, 2])
+    labels = [text.get_text() for text in commnet_scores.draw(table).axes[1].get_xticklabels()]
+    assert labels == ["independent\nMLP\n7.5 cars", "CommNet\nMLP\n1.5 cars"]
+    assert "1.5 cars get through, and 7.5 if silent" in next(task_claims(table)).flags
+
+
+def test_configured_controllers_join_the_baselines():
+    chosen = {"controller": ["tarmac", "ic3net"], "channel": "vq4", "hidden": 20}
+    runs = runs_behind("commnet_traffic_hard", commnet={"traffic_hard": chosen}, seeds=[7])
+    assert sorted(run.output for run in runs) == [
+        f"commnet/traffic_hard/{name}/seed7/{{key}}/run.safetensors"
+        for name in ("commnet", "ic3net_vq4", "independent", "tarmac_vq4")
+    ]
+    assert {run.params["settings"]["hidden"] for run in runs} == {20}
+
+
+@pytest.mark.parametrize(
+    ("tasks", "message"),
+    [({}, "Add own_tasks"), ({"levers": "m:f"}, "another name"), ({"a/b": "m:f"}, "letters")],
+)
+def test_bad_own_tasks_are_refused_while_planning(tasks, message):
+    with pytest.raises(isolect.IsolectError, match=message):
+        runs_behind("commnet_own", own_tasks=tasks)
+
+
+def test_own_tasks_and_models_go_from_the_config_to_one_figure(own, tmp_path):
+    config = {
+        "scale": "smoke",
+        "own_tasks": {"signal": "own_code:Signal", "relay": "own_code:Relay"},
+        "commnet": {"signal": {"build_model": "own_code:Tiny", "env_steps": 64}},
+    }
+    figure = next(figure for figure in FIGURES if figure.name == "commnet_own")
+    tables = []
+    for measure in figure.table(Plan(config), "").inputs["tables"]:
+        run = measure.inputs["run"]
+        assert config["own_tasks"][run.labels["dataset"]] in run.code
+        assert ("own_code:Tiny" in run.code) == ("own_commnet" in run.output)
+        train_run(tmp_path / run.key, **run.params)
+        write_curve(tmp_path / "table", tmp_path / run.key, **measure.params)
+        tables.append(read_table(tmp_path / "table"))
+    axes = commnet_scores.draw_own(pd.concat(tables, ignore_index=True)).axes
+    names = [[text.get_text().rpartition(":")[0] for text in ax.get_legend().texts] for ax in axes]
+    assert names == [["independent", "CommNet", "own_code:Tiny"], ["independent", "CommNet"]]

@@ -211,3 +211,11 @@ def test_a_fighter_sees_the_units_around_it():
         *(north_east + offset for offset in (2, 225 + 1, 227 + 1, 229 + 0, 232)),
         *(own + offset for offset in (16, 225 + 0, 227 + 0, 229 + 2, 232)),
     ]
+
+
+def test_cars_count_as_through_only_at_their_routes_end():
+    env = junction_with((0, 5), (2, 5))
+    drive(env, GAS, BRAKE)
+    assert env.measures()["cars_through"] == [1]
+    env.reset(np.random.default_rng(0))
+    assert env.measures()["cars_through"] == [0]

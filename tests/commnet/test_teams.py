@@ -1,5 +1,7 @@
 """Mixed teams, the message log and the PettingZoo adapter."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -7,34 +9,102 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import isolect
 from isolect.commnet.parallel_env import CommNetEnv
-from isolect.commnet.runs import Run, build_network
-from isolect.commnet.strangers import mixed_team, score_team
+from isolect.commnet.runs import untrained_run
+from isolect.commnet.strangers import mixed_step, score_team
 from isolect.commnet.tables import message_log
+from isolect.commnet.tasks.base import make_environment
 from isolect.commnet.tasks.junction import BRAKE, GAS
 from isolect.commnet.tasks.registry import TASKS
 
 
-def untrained(task, seed=0, **changes):
-    settings = isolect.commnet_settings(task, "smoke", **changes)
-    return Run(build_network(settings, seed).eval(), settings, seed, [])
+def untrained(task, seed=0, build_model=None, **changes):
+    return untrained_run(isolect.commnet_settings(task, "smoke", **changes), seed, build_model)
 
 
-@pytest.mark.parametrize("changes", [{"module": "lstm"}, {"channel": "vq4"}])
+class Scaled(isolect.CommNet):
+    def __init__(self, *sizes, **settings):
+        super().__init__(*sizes, **settings)
+        self.gain = torch.nn.Parameter(torch.randn(()))
+
+    def forward(self, *arguments, **masks):
+        out = super().forward(*arguments, **masks)
+        return out._replace(logits=self.gain * out.logits)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"module": "lstm"}, {"channel": "vq4"}, {"controller": "tarmac"}, {"build_model": Scaled}],
+)
 def test_a_muted_team_splits_into_its_two_runs(changes):
-    nets = [untrained("traffic_easy", seed, **changes).net for seed in (0, 1)]
-    owners, alive = torch.tensor([[0, 1, 1, 0, 1]]), torch.ones(1, 5, dtype=torch.bool)
-    seen, kin = torch.arange(10).view(1, 5, 2), owners[:, None] == owners[..., None]
+    runs = [untrained("combat", seed, **{"module": "mlp"} | changes) for seed in (0, 1)]
+    env, owners = make_environment(runs[0].settings, 1), torch.tensor([[0, 1, 1, 0, 1]])
+    env.reset(np.random.default_rng(0))
+    env.joined[:] = False
 
-    def second_step(neighbours):
-        team = mixed_team(nets, owners)
-        state = team(seen, alive=alive, neighbours=neighbours).state
-        return team(seen, state, alive=alive, neighbours=neighbours).logits
+    def second_step(hearing):
+        env.hearing = hearing
+        states = [out.state for out in mixed_step(runs, env, [None, None], owners)[0]]
+        return [out.logits for out in mixed_step(runs, env, states, owners)[0]]
 
-    for index, net in enumerate(nets):
+    kin = (owners[:, None] == owners[..., None]).numpy()
+    for index, run in enumerate(runs):
         own = owners[0] == index
-        apart = net(seen[:, own], net(seen[:, own]).state).logits
-        torch.testing.assert_close(second_step(kin)[:, own], apart)
-        assert not torch.allclose(second_step(None)[:, own], apart)
+        seen = torch.tensor(env.features)[:, own]
+        apart = run.net(seen, run.net(seen).state).logits
+        torch.testing.assert_close(second_step(kin)[index][:, own], apart)
+        assert not torch.allclose(second_step(None)[index][:, own], apart)
+
+
+def test_a_listener_hears_the_strangers_own_message():
+    runs = [untrained("levers", seed, agents=(2, 2), rounds=1) for seed in (0, 1)]
+    env = make_environment(runs[0].settings, 1)
+    env.reset(np.random.default_rng(0))
+    outputs, _ = mixed_step(runs, env, [None, None], torch.tensor([[0, 1]]))
+    theirs = runs[1].net(torch.tensor(env.features)).messages[0]
+    torch.testing.assert_close(outputs[0].state.heard[:, 0], theirs[:, 1])
+
+
+@pytest.fixture(scope="module")
+def host():
+    changes = {"env_steps": 30_000, "evaluations": 1, "final_episodes": 10, "batch_size": 64}
+    settings = isolect.commnet_settings("levers", training="supervised", agents=(2, 2), **changes)
+    return isolect.train_commnet(settings, progress=False)
+
+
+def test_the_handshake_undoes_a_difference_of_language(host):
+    """The twin's hidden units are the host's in another order: the same habits, other words."""
+    twin, order = copy.deepcopy(host), torch.arange(48).roll(5)
+    net = twin.net.requires_grad_(False)
+    net.encoder[:], net.bias[:], net.decoder[:] = (
+        net.encoder[:, order],
+        net.bias[:, order],
+        net.decoder[order],
+    )
+    net.mix[:] = net.mix[:, torch.cat([order, 48 + order])][..., order]
+    familiar = score_team([host], 2000)
+    assert familiar > 0.9 and score_team([host, twin], 2000) < 0.85
+    assert score_team([host, twin], 2000, translation="ideal") == pytest.approx(familiar, abs=1e-3)
+    assert score_team([host, twin], 2000, translation="handshake") == pytest.approx(
+        familiar, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("translation", ["handshake", "ideal"])
+def test_no_translation_undoes_a_difference_of_habit(host, translation):
+    """The twin speaks as the host does, but takes the other lever. Half of all pairs are mixed."""
+    twin = copy.deepcopy(host)
+    for weights in (twin.net.decoder.data, twin.net.decoder_bias.data):
+        weights[..., :2] = weights[..., :2].flip(-1)
+    assert score_team([host, twin], 2000, translation=translation) == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_model_that_hides_its_messages_is_not_mixed_silently(own):
+    runs = [untrained("levers", seed, own.Tiny) for seed in (0, 1)]
+    assert 0.4 < score_team(runs, 200, translation="ideal") < 0.8
+    with pytest.raises(isolect.IsolectError, match="never calls speak"):
+        score_team(runs, 200)
+    with pytest.raises(isolect.IsolectError, match="use handshake or ideal"):
+        score_team(runs, 200, translation="perfect")
 
 
 def test_slots_are_shared_evenly_between_the_runs():

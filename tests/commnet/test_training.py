@@ -109,9 +109,44 @@ def test_reinforcement_teaches_two_agents_to_split_two_levers():
     assert train(isolect.commnet_settings("levers", **changes)).curve[-1]["score"] > 0.8
 
 
-def test_bits_count_what_one_agent_sends():
-    options = [{"channel": "vq4"}, {}, {"controller": "independent"}, {"controller": "discrete"}]
-    assert [isolect.CommNet(3, 2, **o).message_rate.bits() for o in options] == [16, 1600, 0, 4]
+def learned(task, env_steps, build_model=None, **changes):
+    brief = {
+        "env_steps": env_steps,
+        "evaluations": 1,
+        "curve_episodes": 250,
+        "final_episodes": 1000,
+    }
+    settings = isolect.commnet_settings(task, **brief | changes)
+    return isolect.train_commnet(settings, progress=False, build_model=build_model).curve
+
+
+@pytest.mark.slow
+def test_cars_learn_to_yield_and_still_get_through():
+    final = learned("traffic_easy", 400_000, vision=1)[-1]
+    assert final["score"] < 0.4  # never braking fails 0.76 of episodes, and lets 7.8 cars through
+    assert final["cars_through"] > 6
+
+
+@pytest.mark.slow
+def test_fighters_learn_to_hit():
+    """Wins take millions of steps. Before them, the return is a tenth of the hits."""
+    before, after = learned("combat", 300_000)
+    assert before["team_return"] < 0.08 and after["team_return"] > 0.16
+
+
+def test_training_keeps_the_callers_autocast_out():
+    with torch.autocast("cpu"):
+        inside = train(tiny(channel="vq4", module="gru"))
+    assert torch.equal(inside.net.mix, train(tiny(channel="vq4", module="gru")).net.mix)
+
+
+def test_standardising_removes_what_past_rewards_explain_and_keeps_the_rest():
+    rng, alive = np.random.default_rng(0), np.ones((6, 500, 2), bool)
+    rewards, luck = rng.normal(size=(2, *alive.shape)).astype("f4")
+    gaps = 40 + 0.1 * luck + rewards  # a step's own reward depends on its action
+    wanted = (gaps - 40) / gaps.std()
+    gaps[1:] += 30 * rewards[:-1]
+    np.testing.assert_allclose(trainer.standardised(gaps, rewards, alive), wanted, atol=0.3)
 
 
 @pytest.mark.parametrize(

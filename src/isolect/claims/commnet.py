@@ -16,8 +16,8 @@ FAILURE_TARGETS = {("traffic_easy", "mlp"): 0.01, ("traffic_medium", "lstm"): 0.
 
 
 def variant_names(table: pd.DataFrame) -> pd.Series:
-    """A row's channel, or its controller if it has none."""
-    return table.channel.where(table.channel != "", table.controller)
+    """A row's controller and channel; for CommNet with a channel, that alone."""
+    return (table.controller + " " + table.channel).str.strip().str.removeprefix("commnet ")
 
 
 def families(table: pd.DataFrame) -> pd.Series:
@@ -55,7 +55,15 @@ def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
         name = "_".join(["commnet", task, *re.findall(r"\w+", str(family).lower())])
         who = f"CommNet ({family})"
         budget = f" of the published {BUDGETS[task] / 1e6:g}M" if task in BUDGETS else ""
-        shared = {"evidence": rows, "percent": True, "flags": [method(rows) + budget, NOTE]}
+        shared: dict[str, Any] = {
+            "evidence": rows,
+            "percent": True,
+            "flags": [method(rows) + budget, NOTE],
+        }
+        if "cars_through" in rows:
+            cars = rows.groupby(variant_names(rows)).cars_through.mean()
+            through = f"{cars.commnet:.1f} cars get through, and {cars.independent:.1f} if silent"
+            shared["flags"].append(through)
         sign = -1 if metric == "failure rate" else 1
         yield Claim(
             name=f"{name}_beats_independent",
@@ -102,20 +110,26 @@ def bits_claims(table: pd.DataFrame) -> Iterator[Claim]:
 
 
 def stranger_claims(table: pd.DataFrame) -> Iterator[Claim]:
-    scores = _by_seed(table[table.team == "strangers"])
+    teams = {team: _by_seed(rows) for team, rows in table.groupby("team")}
     richest = table[table.channel != ""].sort_values("bits").channel.iloc[-1]
+    flags = [method(table), "our question, not a paper's claim", "neighbouring teams share a run"]
+    shared: dict[str, Any] = {"evidence": table, "percent": True, "flags": flags}
     yield Claim(
         name="commnet_discrete_helps_strangers",
         statement=f"Among strangers, cars that talk through {richest} fail less often than cars "
         "that send continuous messages.",
         measure="fall in failure rate, in points",
-        per_seed=scores.commnet - scores[richest],
-        evidence=table,
+        per_seed=teams["strangers"].commnet - teams["strangers"][richest],
         above=0,
-        percent=True,
-        flags=[
-            method(table),
-            "our question, not a paper's claim",
-            "neighbouring teams share a run",
-        ],
+        **shared,
     )
+    for name, words in [("handshake", "the handshake"), ("ideal", "ideal translation")]:
+        if f"strangers_{name}" in teams:
+            yield Claim(
+                name=f"commnet_{name}_mends_teams",
+                statement=f"With {words}, strangers fail at most twice as often as one run's cars.",
+                measure="failure rate less twice that of one run, in points",
+                per_seed=teams[f"strangers_{name}"].commnet - 2 * teams["familiar"].commnet,
+                below=0,
+                **shared,
+            )

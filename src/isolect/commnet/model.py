@@ -1,11 +1,13 @@
-"""CommNet (Sukhbaatar, Szlam and Fergus, 2016) and its baselines, as one torch module."""
+"""CommNet (Sukhbaatar, Szlam and Fergus, 2016), its baselines and two successors, as one module."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from isolect.channels.base import Channel, check_transmission
 from isolect.channels.lookup import build_channel
 from isolect.channels.rate import Rate
 from isolect.channels.settings import ChannelSettings
@@ -26,16 +28,24 @@ class State(NamedTuple):
 
 class Speech(NamedTuple):
     vectors: Tensor  # (batch, agents, width)
-    log_prob: Tensor  # (batch, agents): of the sampled symbol, and zero if none is sampled
+    log_prob: Tensor  # (batch, agents): of the sampled symbol or gate; zero if there is none
     loss: Tensor  # the channel's loss, summed over speakers
 
 
 class Output(NamedTuple):
     logits: Tensor  # (batch, agents, actions); zero for absent agents
     baseline: Tensor  # (batch, agents)
-    state: State  # give it to the next call
-    symbol_log_prob: Tensor  # (batch, agents): add it to the action's, for REINFORCE
-    channel_loss: Tensor  # add it to your loss
+    state: Any = None  # give it to the next call; CommNet's is a `State`
+    symbol_log_prob: Any = 0.0  # (batch, agents): add it to the action's, for REINFORCE
+    channel_loss: Any = 0.0  # add it to your loss
+    messages: tuple[Tensor, ...] = ()  # what was sent in each exchange: (batch, agents, width)
+
+
+def audible(alive: Tensor, neighbours: Tensor | None) -> Tensor:
+    """(batch, listener, speaker): the other live agents that each live agent hears."""
+    others = ~torch.eye(alive.shape[1], dtype=torch.bool, device=alive.device)
+    hears = alive[:, :, None] & alive[:, None, :] & others
+    return hears if neighbours is None else hears & neighbours
 
 
 def mean_of_others(sent: Tensor, alive: Tensor, neighbours: Tensor | None = None) -> Tensor:
@@ -43,12 +53,24 @@ def mean_of_others(sent: Tensor, alive: Tensor, neighbours: Tensor | None = None
 
     Maps (batch, agents, width) to the same shape. `neighbours[b, i, j]` says that i hears j.
     """
-    others = ~torch.eye(alive.shape[1], dtype=torch.bool, device=alive.device)
-    hears = alive[:, :, None] & alive[:, None, :] & others
-    if neighbours is not None:
-        hears = hears & neighbours
-    weights = hears.to(sent.dtype)
+    weights = audible(alive, neighbours).to(sent.dtype)
     return weights / weights.sum(-1, keepdim=True).clamp(min=1) @ sent
+
+
+def _checked_channel(channel: Channel | str, key_dim: int, settings: NetworkSettings) -> Channel:
+    if isinstance(channel, str):
+        dim, size = key_dim + settings.message_dim, settings.codebook_size
+        channel = build_channel(
+            ChannelSettings(channel=channel, latent_dim=dim, codebook_size=size)
+        )
+    if channel.dim <= key_dim:
+        raise IsolectError(
+            f"The key alone fills the channel's {channel.dim} values. Lower key_dim."
+        )
+    device = next(iter(channel.state_dict().values()), torch.empty(0)).device
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        check_transmission(channel, channel.eval()(torch.randn(4, channel.input_dim).to(device)))
+    return channel.train()
 
 
 class CommNet(nn.Module):
@@ -65,45 +87,57 @@ class CommNet(nn.Module):
         inputs: features per observation.
         actions: logits per agent.
         agents: the number of slots. Only the fully connected baseline needs it.
-        controller: "commnet", or a baseline: "independent" (no messages), "fully_connected"
+        controller: "commnet"; "tarmac" (attention); "ic3net" (a sampled gate on each message); or
+            a baseline: "independent" (no messages), "fully_connected"
             (a matrix for each pair of slots) or "discrete" (sampled symbols, heard as their OR).
         module: "mlp" encodes, then exchanges `rounds` times, and remembers nothing. "rnn", "lstm"
             and "gru" make one pass per call, so messages arrive one call late.
         hidden: the width of h.
-        rounds: K, for "mlp".
+        rounds: K, for "mlp" and for "tarmac".
         skip: for "mlp", whether every round sees the observation again.
         share_weights: for "mlp", whether all rounds use the same H, C and b.
         activation: "tanh" or "relu", for "mlp" and "rnn".
-        channel: a channel's name, such as "vq4". Agents then send a projection of h to
+        channel: a `Channel` or its name, such as "vq4". Agents then send a projection of h to
             `message_dim` values through it. A quantiser has `codebook_size` codes.
+        key_dim: the width of TarMAC's key, which is sent before its `message_dim` values.
         symbols: the discrete baseline's vocabulary.
         init_std: the standard deviation of the normal from which E, H, C, b and the decoder start.
     """
 
+    takes_listed_features = True  # False asks the trainer for observations as floats
+
     def __init__(self, inputs: int, actions: int, *, agents: int | None = None, **settings: Any):
         super().__init__()
+        self.channel = settings.pop("channel", None)
+        given = isinstance(self.channel, Channel)
+        settings["channel"] = type(self.channel).__name__ if given else self.channel
         self.settings = chosen = NetworkSettings(**settings)
         Counts(inputs=inputs, actions=actions, agents=agents)
         self.recurrent = chosen.module != "mlp"
-        self.passes = 1 if self.recurrent else chosen.rounds + 1
+        attends = chosen.controller == "tarmac"
+        self.passes = (chosen.rounds if attends else 1) if self.recurrent else chosen.rounds + 1
         self.start = RECURRENT_START if self.recurrent else 0.0
         hidden, gates = chosen.hidden, GATES[chosen.module] * chosen.hidden
 
-        self.heard_dim = 0 if chosen.controller == "independent" else hidden
-        self.channel, self.message_rate = None, Rate(values=self.heard_dim)
-        if chosen.controller == "discrete":
-            self.heard_dim, self.message_rate = chosen.symbols, Rate(alphabet=(chosen.symbols,))
-            self.voice = nn.Linear(hidden, chosen.symbols)
+        sent_dim, key_dim = hidden, chosen.key_dim * attends
+        self.voice: nn.Module = nn.Identity()  # from h to what is sent
+        if chosen.controller == "independent":
+            sent_dim = 0
+        elif chosen.controller == "discrete":
+            sent_dim, self.voice = chosen.symbols, nn.Linear(hidden, chosen.symbols)
         elif chosen.channel is not None:
-            self.channel = build_channel(
-                ChannelSettings(
-                    channel=chosen.channel,
-                    latent_dim=chosen.message_dim,
-                    codebook_size=chosen.codebook_size,
-                )
-            )
-            self.heard_dim, self.message_rate = self.channel.dim, self.channel.vector_rate
-            self.voice = nn.Linear(hidden, self.channel.input_dim)
+            self.channel = _checked_channel(self.channel, key_dim, chosen)
+            sent_dim, self.voice = self.channel.dim, nn.Linear(hidden, self.channel.input_dim)
+        elif attends:
+            sent_dim = key_dim + chosen.message_dim
+            self.voice = nn.Linear(hidden, sent_dim)
+        self.heard_dim = sent_dim - key_dim
+        if attends:
+            self.query = nn.Linear(hidden, key_dim)
+        if self.recurrent and self.passes > 1:
+            self.refine = nn.Linear(hidden + self.heard_dim, hidden)
+        if chosen.controller == "ic3net":
+            self.gate = nn.Linear(hidden, 1)
         if chosen.controller == "fully_connected":
             if agents is None:
                 raise IsolectError("A fully connected network needs its number of `agents`.")
@@ -125,6 +159,17 @@ class CommNet(nn.Module):
             (max(index - 1, 0) % len(self.mix), index % len(self.bias), index == 0 or chosen.skip)
             for index in range(self.passes)
         ]
+
+    @property
+    def message_rate(self) -> Rate:
+        """What one agent sends in one exchange. IC3Net's is the most: its gate, and it open."""
+        if self.settings.controller == "discrete":
+            return Rate(alphabet=(self.settings.symbols,))
+        key_dim = self.settings.key_dim * (self.settings.controller == "tarmac")
+        rate = Rate(values=key_dim + self.heard_dim)
+        rate = rate if self.channel is None else self.channel.vector_rate
+        gate = (2,) if self.settings.controller == "ic3net" else ()
+        return replace(rate, alphabet=rate.alphabet + gate)
 
     def forward(
         self,
@@ -152,14 +197,17 @@ class CommNet(nn.Module):
         drive = self.encode(observations, alive)
         state = self.begin(drive, state, joined)
         log_prob, loss = drive.new_zeros(alive.shape), drive.new_zeros(())
+        messages = []
         for index in range(self.passes):
             state = self.update(index, drive, state)
             if self.speaks_after(index):
                 speech = self.speak(state.hidden, alive)
-                state = state._replace(heard=self.hear(speech.vectors, alive, neighbours))
+                heard = self.hear(speech.vectors, state.hidden, alive, neighbours)
+                state = state._replace(heard=heard)
+                messages.append(speech.vectors)
                 log_prob, loss = log_prob + speech.log_prob, loss + speech.loss
         heads = self.decode(state.hidden) * alive[..., None]
-        return Output(heads[..., :-1], heads[..., -1], state, log_prob, loss)
+        return Output(heads[..., :-1], heads[..., -1], state, log_prob, loss, tuple(messages))
 
     def encode(self, observations: Tensor, alive: Tensor) -> Tensor:
         if observations.is_floating_point():
@@ -185,9 +233,11 @@ class CommNet(nn.Module):
 
     def update(self, index: int, drive: Tensor, state: State) -> State:
         """Pass number `index` of a step (Eq. 1)."""
+        both = torch.cat([state.hidden, state.heard], -1)
+        if self.recurrent and index:  # TarMAC's further rounds
+            return state._replace(hidden=self.refine(both).tanh())
         mix, bias, sees = self.schedule[index]
-        given = self.bias[bias] + (drive if sees else 0)
-        mixed = torch.cat([state.hidden, state.heard], -1) @ self.mix[mix]
+        given, mixed = self.bias[bias] + (drive if sees else 0), both @ self.mix[mix]
         memory = state.memory
         if self.settings.module == "lstm":
             write, keep, show, content = (given + mixed).chunk(4, -1)
@@ -197,7 +247,7 @@ class CommNet(nn.Module):
             split = 2 * self.settings.hidden
             reset, keep = (given + mixed)[..., :split].sigmoid().chunk(2, -1)
             content = torch.tanh(given[..., split:] + reset * mixed[..., split:])
-            hidden = torch.lerp(content, state.hidden, keep)
+            hidden = content + keep * (state.hidden - content)
         else:
             hidden = getattr(torch, self.settings.activation)(given + mixed)
         return State(hidden, memory, state.heard)
@@ -208,20 +258,35 @@ class CommNet(nn.Module):
     def speak(self, hidden: Tensor, alive: Tensor) -> Speech:
         log_prob, loss = hidden.new_zeros(alive.shape), hidden.new_zeros(())
         if self.settings.controller == "discrete":
-            log_probs = self.voice(hidden).log_softmax(-1)
+            log_probs = self.voice(hidden).float().log_softmax(-1)
             # The first of independent exponential clocks to ring is a sample of their rates.
             symbols = (log_probs - (-torch.rand_like(log_probs).log()).log()).argmax(-1)
             vectors = functional.one_hot(symbols, self.heard_dim).to(hidden.dtype)
             return Speech(vectors, (log_probs * vectors).sum(-1) * alive, loss)
         if self.channel is None:
-            return Speech(hidden, log_prob, loss)
-        vectors = hidden.new_zeros((*alive.shape, self.heard_dim))
-        if alive.any():  # only live agents may shape a codebook
-            sent = self.channel(self.voice(hidden[alive]))
-            vectors[alive], loss = sent.vectors, sent.loss * len(sent.vectors)
+            vectors = self.voice(hidden)
+        else:
+            vectors = hidden.new_zeros((*alive.shape, self.channel.dim))
+            if alive.any():  # only live agents may shape a codebook
+                sent = self.channel(self.voice(hidden[alive]))
+                vectors[alive], loss = sent.vectors.to(vectors.dtype), sent.loss * len(sent.vectors)
+        if self.settings.controller == "ic3net":
+            odds = self.gate(hidden).float()
+            is_open = torch.rand_like(odds) < odds.sigmoid()
+            log_prob = functional.logsigmoid(odds.where(is_open, -odds))[..., 0] * alive
+            vectors = vectors * is_open
         return Speech(vectors, log_prob, loss)
 
-    def hear(self, sent: Tensor, alive: Tensor, neighbours: Tensor | None = None) -> Tensor:
+    def hear(
+        self, sent: Tensor, hidden: Tensor, alive: Tensor, neighbours: Tensor | None = None
+    ) -> Tensor:
+        if self.settings.controller == "tarmac":
+            # softmax(q k / sqrt(d)) v. An agent attends to itself too, so it can ignore the rest.
+            keys, values = sent.split([self.settings.key_dim, self.heard_dim], -1)
+            itself = torch.eye(alive.shape[1], dtype=torch.bool, device=alive.device)
+            scores = self.query(hidden) @ keys.mT / self.settings.key_dim**0.5
+            attention = scores.where(audible(alive, neighbours) | itself, -torch.inf).softmax(-1)
+            return attention @ values * alive[..., None]
         if self.settings.controller == "fully_connected":
             live = alive[..., None]
             return self.pairs((sent * live).flatten(1)).view_as(sent) * live

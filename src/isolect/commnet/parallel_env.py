@@ -75,10 +75,7 @@ class CommNetEnv(ParallelEnv):
         return self._observations(), rewards, terminations, truncations, infos
 
     def _observations(self) -> ByAgent:
-        features = self.env.features[0]
-        dense = np.zeros((len(features), self.env.inputs + 1), np.float32)  # -1 hits the spare
-        np.put_along_axis(dense, features, self.env.alive[0, :, None], axis=1)
-        return dict(zip(self.possible_agents, dense[:, :-1], strict=True))
+        return dict(zip(self.possible_agents, self.env.observations()[0], strict=True))
 
     def _infos(self) -> ByAgent:
         flags = zip(self.possible_agents, self.env.alive[0], self.env.joined[0], strict=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from isolect.commnet.settings import RunSettings, registration
+from isolect.commnet.settings import Function, RunSettings, registration
 from isolect.errors import IsolectError
 from isolect.settings import suggestion
 
@@ -16,12 +16,18 @@ LAPTOP = {
 SMOKE = dict(env_steps=640, batch_size=8, evaluations=2, curve_episodes=16, final_episodes=16)
 
 
-def commnet_settings(task: str, scale: str = "laptop", **changes: Any) -> RunSettings:
-    """A task's settings at a scale, with `changes` applied."""
-    entry = registration(task)
+def commnet_settings(task: Function, scale: str = "laptop", **changes: Any) -> RunSettings:
+    """A task's settings at a scale, with `changes` applied.
+
+    `task` names a built-in one, or is a function (or "module:function") that builds a PettingZoo
+    parallel environment.
+    """
+    if not isinstance(task, str) or ":" in task:
+        task, changes = "own", changes | {"make_env": task}
+    entry = registration(task, changes.get("make_env"))
     laptop = LAPTOP | entry["laptop"]
     smoke = laptop | SMOKE | entry.get("smoke", {})
-    scales = {"smoke": smoke, "laptop": laptop, "paper": entry["paper"]}
+    scales = {"smoke": smoke, "laptop": laptop, "paper": entry.get("paper", laptop)}
     if scale not in scales:
         raise IsolectError(f"Unknown scale {scale!r}. {suggestion(scale, scales)}")
     return RunSettings(task=task, **scales[scale] | changes)

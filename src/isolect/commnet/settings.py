@@ -1,11 +1,14 @@
 """What a CommNet run is made from. Imports neither torch nor NumPy, so plans can check it."""
 
+import pkgutil
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from isolect.commnet.tasks.registry import TASKS
+from isolect.commnet.tasks.registry import OWN_TASK, TASKS
 from isolect.errors import IsolectError
 from isolect.settings import Count, Positive, Share, Weight, Whole, checked, suggestion
 
@@ -16,6 +19,7 @@ def _rising(ramp: tuple[float, float]) -> tuple[float, float]:
     return ramp
 
 
+Function = Callable[..., Any] | str  # a user's, perhaps as "module:function"
 Rising = AfterValidator(_rising)
 TeamSize = Annotated[Count, Field(le=100)]
 Chance = Annotated[Share, Field(ge=0.01)]
@@ -36,7 +40,9 @@ class Counts:
 class NetworkSettings:
     """The keyword arguments of `CommNet`, which documents them."""
 
-    controller: Literal["commnet", "independent", "fully_connected", "discrete"] = "commnet"
+    controller: Literal[
+        "commnet", "tarmac", "ic3net", "independent", "fully_connected", "discrete"
+    ] = "commnet"
     module: Literal["mlp", "rnn", "lstm", "gru"] = "mlp"
     hidden: Count = 50
     rounds: Count = 2
@@ -46,18 +52,44 @@ class NetworkSettings:
     channel: str | None = None
     message_dim: Count = 16
     codebook_size: Count = 16
+    key_dim: Count = 16
     symbols: Count = 10
     init_std: Weight = 0.2
 
     def __post_init__(self) -> None:
-        if self.channel is not None and self.controller != "commnet":
+        if self.channel is not None and self.controller not in ("commnet", "tarmac", "ic3net"):
             raise IsolectError(
                 f"The {self.controller} controller has no use for channel={self.channel!r}. "
-                "Use controller='commnet', or leave the channel out."
+                "Use commnet, tarmac or ic3net, or leave the channel out."
             )
 
 
-def registration(task: str) -> dict[str, Any]:
+def load_function(function: Any) -> Callable[..., Any]:
+    try:
+        found = pkgutil.resolve_name(function) if isinstance(function, str) else function
+    except (ImportError, AttributeError, ValueError) as error:
+        raise IsolectError(
+            f'Cannot load {function!r} ({error}). Give "module:function".'
+        ) from error
+    if not callable(found):
+        raise IsolectError(f"{function!r} is not a function. Give the one that builds it.")
+    return found
+
+
+def name_of(function: Any) -> str | None:
+    if function is None or isinstance(function, str):
+        return function
+    if isinstance(function, partial):
+        return f"{name_of(function.func)} with {function.args} and {function.keywords}"
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def registration(task: str, make_env: Any = None) -> dict[str, Any]:
+    if make_env is not None:
+        if task in TASKS:
+            raise IsolectError(f"{task} is a built-in task. Give yours another name.")
+        return OWN_TASK
     if task not in TASKS:
         raise IsolectError(f"Unknown task {task!r}. {suggestion(task, TASKS)}")
     return TASKS[task]
@@ -73,9 +105,15 @@ class TaskSettings:
     vision: Annotated[Whole, Field(le=17)] | None = None  # cells in each direction: 1 is 3 x 3
     reach: Whole | None = None  # hear only agents within this Chebyshev distance
     pay_hits: bool = False  # combat: pay for each hit as it lands, to the agent that fired
+    make_env: Any = None  # a `Function` that builds a user's PettingZoo parallel environment
+    horizon: Count | None = None  # at which its episodes are cut off
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        return registration(self.task, self.make_env)
 
     def __post_init__(self) -> None:
-        options = registration(self.task)["options"]
+        options = self.entry["options"]
         for field in fields(TaskSettings)[1:]:
             if field.name not in options and getattr(self, field.name) != field.default:
                 raise IsolectError(f"{self.task} has no use for {field.name}. Leave it out.")
@@ -95,6 +133,7 @@ class RunSettings(NetworkSettings, TaskSettings):
     returns: Literal["team", "own"] = "team"
     discount: Share = 1.0
     trace: Share = 1.0  # lambda: below 1, returns lean on the next step's baseline
+    normalise: bool = False  # bring observations, rewards and advantages to unit size
     baseline_weight: Weight = 0.03
     entropy: Weight = 0.0  # weight of an entropy bonus, which falls linearly to zero
     optimiser: Literal["rmsprop", "adam"] = "rmsprop"
@@ -110,7 +149,11 @@ class RunSettings(NetworkSettings, TaskSettings):
         TaskSettings.__post_init__(self)
         if self.reach is not None and self.controller in ("independent", "fully_connected"):
             raise IsolectError(f"The {self.controller} controller takes no reach. Leave it out.")
-        if self.training == "supervised" and self.controller == "discrete":
+        if self.normalise and self.batch_size < 4:
+            raise IsolectError(
+                "normalise compares a batch's episodes. Use a batch_size of 4 or more."
+            )
+        if self.training == "supervised" and self.controller in ("discrete", "ic3net"):
             raise IsolectError("Sampled messages have no labels. Use training='reinforce'.")
 
     def network(self) -> dict[str, Any]:

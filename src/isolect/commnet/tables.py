@@ -1,6 +1,5 @@
 """The steps that turn a run into a learning curve, or a log of its messages."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,27 +7,33 @@ import numpy as np
 import pandas as pd
 import torch
 
+from isolect.commnet.model import CommNet
 from isolect.commnet.roads import LAYOUTS
+from isolect.commnet.rollout import Rollout
 from isolect.commnet.runs import ANALYSIS, Run, isolated, load_run, stream
 from isolect.commnet.tasks.base import make_environment
 from isolect.commnet.tasks.junction import BRAKE, COLLISION_COST
-from isolect.commnet.trainer import make_rollout
 from isolect.errors import IsolectError
 from isolect.tables import write_table
 
 
 def describe(run: Run) -> dict[str, Any]:
     """The columns that say which run a row came from."""
-    settings = asdict(run.settings)
+    settings = run.settings
     names = ("task", "module", "training", "optimiser", "returns", "reset_on_join", "batch_size")
-    local = "" if run.settings.reach is None else "_local"
+    controller = settings.controller + ("" if settings.reach is None else "_local")
+    if run.model:
+        controller = f"{run.model} {controller}".removesuffix(" commnet")
+    rate = None if run.model else run.net.message_rate  # a user's model may send anything
+    bits = rate.bits() if rate else None
     return {
-        "controller": run.settings.controller + local,
-        "channel": run.settings.channel or "",
-        **{name: settings[name] for name in names},
-        "budget": run.settings.env_steps,
-        "vision": getattr(make_environment(run.settings, 1), "vision", 0),
-        "bits": run.net.message_rate.bits(),
+        "controller": controller,
+        "channel": settings.channel or "",
+        **{name: getattr(settings, name) for name in names},
+        "budget": settings.env_steps,
+        "vision": getattr(make_environment(settings, 1), "vision", 0),
+        "bits": np.nan if bits is None else float(bits),
+        **({"channel_uses": rate.uses, "snr_db": rate.snr_db} if rate and rate.uses else {}),
         "seed": run.seed,
     }
 
@@ -43,8 +48,8 @@ def curve_table(run: Run) -> pd.DataFrame:
     )
 
 
-def write_curve(output: Path, run: Path) -> None:
-    write_table(curve_table(load_run(run)), output)
+def write_curve(output: Path, run: Path, **own: str) -> None:
+    write_table(curve_table(load_run(run, **own)), output)
 
 
 def message_log(run: Run, episodes: int) -> pd.DataFrame:
@@ -54,17 +59,15 @@ def message_log(run: Run, episodes: int) -> pd.DataFrame:
     `crashed` says that the step ended in a shared cell.
     """
     net, settings = run.net.eval(), run.settings
-    if settings.task not in LAYOUTS or settings.controller != "commnet" or settings.channel:
+    plain = settings.controller == "commnet" and not settings.channel and isinstance(net, CommNet)
+    if settings.task not in LAYOUTS or not plain:
         raise IsolectError("A message log needs a plain CommNet trained on a traffic junction.")
-    rollout = make_rollout(net, settings, episodes)
+    rollout = Rollout(net, make_environment(settings, episodes), settings)
     with isolated(), torch.no_grad():
         rollout.play(stream(run.seed, ANALYSIS))
-    alive, last_exchange = rollout.alive, -1 if net.recurrent else -2
-    spoken = [
-        rollout.hidden(time, last_exchange)[alive[time].ravel()[step.slots]]
-        for time, step in enumerate(rollout.steps)
-    ]
-    messages = np.concatenate(spoken) @ net.mix[-1, settings.hidden :].detach().double().numpy()
+    alive = rollout.alive
+    spoken = torch.stack([out.messages[-1] for out in rollout.outputs]).numpy()[alive]
+    messages = spoken @ net.mix[-1, settings.hidden :].detach().double().numpy()
     messages -= messages.mean(0)  # what all cars always say is only a bias to the listener
     variances, axes = np.linalg.eigh(np.cov(messages.T))
     first, second = (messages @ axes[:, [-1, -2]]).T.astype(np.float32)

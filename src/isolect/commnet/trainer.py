@@ -1,5 +1,6 @@
-"""A whole run: updates, evaluations, checkpoints and progress."""
+"""Training: REINFORCE updates, evaluations, checkpoints and progress."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +9,22 @@ import torch
 from numpy import ndarray
 from tqdm import tqdm
 
-from isolect.accelerators.commnet.engine import Rollout
-from isolect.commnet.model import CommNet
+from isolect.accelerators.commnet.engine import Engine, fits
+from isolect.commnet.rollout import Rollout
 from isolect.commnet.runs import (
     EVALUATION,
     TRAINING,
     Run,
-    build_network,
     isolated,
     save_run,
     stream,
+    untrained_run,
 )
-from isolect.commnet.settings import Counts, RunSettings
+from isolect.commnet.settings import Counts, Function, RunSettings
 from isolect.commnet.tasks.base import make_environment
 from isolect.errors import IsolectError
 from isolect.storage import PathLike
-from isolect.training.resuming import ResumeFile, restore
+from isolect.training.resuming import ResumeFile
 
 KIND = "commnet checkpoint"
 CHECKPOINT_SECONDS = 20
@@ -31,28 +32,22 @@ EVALUATION_BATCH = 250
 
 
 def train_commnet(
-    settings: RunSettings, seed: int = 0, checkpoint: PathLike | None = None, progress: bool = True
+    settings: RunSettings,
+    seed: int = 0,
+    checkpoint: PathLike | None = None,
+    progress: bool = True,
+    build_model: Function | None = None,
 ) -> Run:
-    """Train a team. With a `checkpoint` file, a stopped run resumes to the very same result."""
-    learner = Learner(settings, Counts(seed=seed).seed)
-    curve: list[dict[str, Any]] = []
+    """Train a team. With a `checkpoint` file, a stopped run resumes to the very same result.
+
+    `build_model` is called as `CommNet` would be, and returns a module with CommNet's call. A
+    subclass of `CommNet` will do, and so will "module:function".
+    """
+    learner = Learner(untrained_run(settings, Counts(seed=seed).seed, build_model))
+    curve = learner.run.curve
     file = ResumeFile(checkpoint, KIND, CHECKPOINT_SECONDS) if checkpoint else None
     if file and file.path.exists():
-        arrays, facts = file.read()
-        if (RunSettings(**facts["settings"]), facts["seed"]) != (settings, seed):
-            raise IsolectError(
-                f"{checkpoint} belongs to a run with other settings or another seed. "
-                "Choose another checkpoint file, or delete this one to start again."
-            )
-        restore(arrays, learner.net, learner.optimiser)
-        curve = facts["curve"]
-        learner.updates, learner.env_steps = facts["updates"], facts["env_steps"]
-    run = Run(learner.net, settings, learner.seed, curve)
-
-    def save(file: ResumeFile) -> None:
-        counters = {"updates": learner.updates, "env_steps": learner.env_steps}
-        file.save(run.facts() | counters, learner.net, learner.optimiser)
-
+        learner.resume(file)
     name, budget = f"{settings.task} {settings.channel or settings.controller}", settings.env_steps
     look = {"unit": " steps", "unit_scale": True, "mininterval": 1, "disable": not progress}
     with isolated(), tqdm(desc=name, total=budget, initial=learner.env_steps, **look) as bar:
@@ -62,68 +57,52 @@ def train_commnet(
                 learner.update()
                 bar.update(min(learner.env_steps, budget) - bar.n)
                 if file and file.due:
-                    save(file)
+                    learner.save(file)
             final = learner.env_steps >= budget
-            episodes = settings.final_episodes if final else settings.curve_episodes
-            scores = evaluate(learner.net, settings, episodes, seed, EVALUATION, len(curve))
+            scores = learner.evaluate(settings.final_episodes if final else settings.curve_episodes)
             curve.append({"env_steps": learner.env_steps, **scores})
             bar.set_postfix(score=scores["score"], refresh=False)
     if file:
-        save(file)
-    run.net.eval()
-    return run
+        learner.save(file)
+    return learner.run
 
 
-def train_run(output: Path, settings: dict[str, Any], seed: int) -> None:
+def train_run(
+    output: Path, settings: dict[str, Any], seed: int, build_model: str | None = None
+) -> None:
     """The workflow's step."""
     checkpoint = output.parent / "partial" / output.name
-    save_run(train_commnet(RunSettings(**settings), seed, checkpoint), output)
+    run = train_commnet(RunSettings(**settings), seed, checkpoint, build_model=build_model)
+    save_run(run, output)
     checkpoint.unlink()
 
 
-def make_rollout(net: CommNet, settings: RunSettings, episodes: int) -> Rollout:
-    return Rollout(
-        net, make_environment(settings, episodes), settings.reset_on_join, settings.reach
-    )
-
-
-def evaluate(net: CommNet, settings: RunSettings, episodes: int, *key: int) -> dict[str, float]:
-    """Means over fresh episodes at the curriculum's end. Actions are sampled, as in training.
-
-    `score` is the published metric. `team_return` and `arrivals` (agents that joined) would give
-    away a policy that avoids collisions by stopping the traffic.
-    """
-    rollout = make_rollout(net.eval(), settings, min(episodes, EVALUATION_BATCH))
-    batches: list[list[np.ndarray]] = []
-    with isolated(), torch.no_grad():
-        rng = stream(*key)
-        while len(batches) * EVALUATION_BATCH < episodes:
-            rollout.play(rng)
-            arrivals = (rollout.joined & rollout.alive).sum((0, 2))
-            batches.append([rollout.env.scores(), rollout.rewards.mean(2).sum(0), arrivals])
-    means = np.hstack(batches)[:, :episodes].mean(1).tolist()
-    return dict(zip(("score", "team_return", "arrivals"), means, strict=True), episodes=episodes)
-
-
 class Learner:
-    """Its state is the network, the optimiser and two counters: each update has its own seed."""
+    """Its state is the run, the optimiser and `COUNTERS`: each update has its own seed."""
 
-    def __init__(self, settings: RunSettings, seed: int):
-        self.settings, self.seed = settings, seed
-        self.net = build_network(settings, seed)
-        self.rollout = make_rollout(self.net, settings, settings.batch_size)
-        if self.rollout.env.horizon == 1 and settings.module != "mlp":
+    COUNTERS = ("updates", "env_steps", "largest_return")
+
+    def __init__(self, run: Run):
+        self.run, self.net, self.settings = run, run.net, run.settings
+        self.rollout = self.make_rollout(run.settings.batch_size)
+        if self.rollout.env.horizon == 1 and run.settings.module != "mlp":
             raise IsolectError(
                 "An episode ends before a recurrent module's first message. Use module='mlp'."
             )
-        if self.rollout.env.shares_rewards and settings.returns == "own":
+        if self.rollout.env.shares_rewards and run.settings.returns == "own":
             raise IsolectError("Only the team is rewarded. Use returns='team', or pay_hits=True.")
         self.optimiser: torch.optim.Optimizer
-        if settings.optimiser == "adam":
+        if run.settings.optimiser == "adam":
             self.optimiser = torch.optim.Adam(self.net.parameters(), fused=True)
         else:
             self.optimiser = torch.optim.RMSprop(self.net.parameters(), alpha=0.97)
         self.updates = self.env_steps = 0
+        self.largest_return = 0.0  # root mean square over a batch; rewards' unit with `normalise`
+
+    def make_rollout(self, episodes: int) -> Rollout:
+        env = make_environment(self.settings, episodes)
+        accelerated = self.run.model is None and fits(self.net, env)
+        return (Engine if accelerated else Rollout)(self.net, env, self.settings)
 
     @torch.enable_grad()
     def update(self) -> None:
@@ -132,9 +111,10 @@ class Learner:
         start, end = settings.curriculum
         difficulty = 1 if done >= end else 0 if done <= start else (done - start) / (end - start)
         self.net.train()
-        self.env_steps += self.rollout.play(stream(self.seed, TRAINING, self.updates), difficulty)
+        rng = stream(self.run.seed, TRAINING, self.updates)
+        self.env_steps += self.rollout.play(rng, difficulty)
         self.updates += 1
-        differentiate(self.rollout, settings, settings.entropy * (1 - done))
+        self.differentiate(settings.entropy * (1 - done))
 
         norm = float(torch.nn.utils.clip_grad_norm_(self.net.parameters(), settings.clip or 1e30))
         if not np.isfinite(norm):
@@ -145,31 +125,93 @@ class Learner:
         self.optimiser.param_groups[0]["lr"] = settings.learning_rate * fade
         self.optimiser.step()
 
+    def differentiate(self, entropy: float) -> None:
+        """Set the gradients of the loss, summed over live agent-steps and averaged over episodes.
 
-def differentiate(rollout: Rollout, settings: RunSettings, entropy: float) -> None:
-    """Set the gradients of the loss, summed over live agent-steps and averaged over episodes.
+        REINFORCE costs -log p(a) * stopgrad(R - b) + baseline_weight * (R - b)^2 - entropy * H(p).
+        Supervision costs -log p(label). Both add the channel's loss.
+        """
+        rollout, settings = self.rollout, self.settings
+        records = (rollout.rewards, rollout.alive, rollout.joined, rollout.baselines)
+        rewards, alive, joined, baselines = (record[: rollout.length] for record in records)
+        per_episode = 1 / alive.shape[1]
+        weight = alive * np.float32(per_episode)
+        if settings.training == "supervised":
+            rollout.actions[0] = rollout.env.labels()
+            rollout.backward(-weight, 0 * weight, 0 * weight, per_episode)
+            return
 
-    REINFORCE costs -log p(a) * stopgrad(R - b) + baseline_weight * (R - b)^2 - entropy * H(p).
-    Supervision costs -log p(label). Both add the channel's loss.
+        def returns(rewards: ndarray, trace: float) -> ndarray:
+            own, discount = settings.returns == "own", settings.discount
+            return returns_to_go(
+                rewards, alive, joined, baselines, own=own, discount=discount, trace=trace
+            )
+
+        if settings.normalise:
+            size = np.sqrt(np.square(returns(rewards, 1)[alive], dtype=np.float64).mean())
+            self.largest_return = max(self.largest_return, float(size))
+            rewards = rewards / (self.largest_return or 1)
+        gaps = baselines - returns(rewards, settings.trace)
+        d_baseline = 2 * settings.baseline_weight * (gaps * weight)
+        if settings.normalise:
+            gaps = standardised(gaps, rewards, alive)
+        rollout.backward(gaps * weight, d_baseline, -entropy * weight, per_episode)
+
+    @torch.no_grad()
+    def evaluate(self, episodes: int) -> dict[str, float]:
+        """Means over fresh episodes at the curriculum's end. Actions are sampled, as in training.
+
+        Beside the task's measures, `team_return` and `arrivals` (agents that joined) would give
+        away a policy that avoids collisions by stopping the traffic.
+        """
+        self.net.eval()
+        own_task = self.settings.make_env  # its copies may be slow to build
+        rollout = self.rollout if own_task else self.make_rollout(min(episodes, EVALUATION_BATCH))
+        rng, batches = stream(self.run.seed, EVALUATION, len(self.run.curve)), []
+        for _ in range(0, episodes, len(rollout.env.alive)):
+            rollout.play(rng)
+            found = rollout.env.measures() | {
+                "team_return": rollout.rewards.mean(2).sum(0),
+                "arrivals": (rollout.joined & rollout.alive).sum((0, 2)),
+            }
+            batches.append(list(found.values()))
+        means = np.hstack(batches)[:, :episodes].mean(1).tolist()
+        return dict(zip(found, means, strict=True), episodes=episodes)
+
+    def save(self, file: ResumeFile) -> None:
+        counters = {name: getattr(self, name) for name in self.COUNTERS}
+        facts = self.run.facts() | counters | {"environment": self.rollout.env.name}
+        file.save(facts, self.net, self.optimiser)
+
+    def resume(self, file: ResumeFile) -> None:
+        arrays, facts = file.read()
+        settings = RunSettings(**facts["settings"])
+        then = replace(self.run, settings=settings, model=facts.get("model")).recipe()
+        now = (self.run.recipe(), self.run.seed, self.rollout.env.name)
+        if (then, facts["seed"], facts.get("environment")) != now:
+            raise IsolectError(
+                f"{file.path} belongs to a run with other settings or another seed. "
+                "Choose another checkpoint file, or delete this one to start again."
+            )
+        self.run.restore(file.path, arrays, self.optimiser)
+        self.run.curve[:] = facts["curve"]
+        vars(self).update({name: facts.get(name, 0) for name in self.COUNTERS})
+
+
+def standardised(gaps: ndarray, rewards: ndarray, alive: ndarray) -> ndarray:
+    """What is left of `gaps` once the time and the last two rewards have explained their part.
+
+    Neither depends on the action, so like the baseline they remove only noise. Where rewards are
+    dense they tell how well an episode is going long before the network's baseline can.
     """
-    per_episode = 1 / rollout.alive.shape[1]
-    weight = rollout.alive * np.float32(per_episode)
-    if settings.training == "supervised":
-        rollout.actions[0] = rollout.env.labels()
-        rollout.backward(-weight, 0 * weight, 0 * weight, per_episode)
-        return
-    returns = returns_to_go(
-        rollout.rewards,
-        rollout.alive,
-        rollout.joined,
-        rollout.baselines,
-        own=settings.returns == "own",
-        discount=settings.discount,
-        trace=settings.trace,
-    )
-    d_log_prob = (rollout.baselines - returns) * weight
-    d_baseline = 2 * settings.baseline_weight * d_log_prob
-    rollout.backward(d_log_prob, d_baseline, -entropy * weight, per_episode)
+    past = np.concatenate([np.zeros((2, *rewards.shape[1:])), rewards])
+    time = np.linspace(0, 1, len(rewards))[:, None, None]
+    known = [x * time**n for x in (alive, past[1:-1], past[:-2]) for n in range(3)]
+    columns = np.stack(known, -1)[alive]
+    left = gaps[alive] - columns @ np.linalg.lstsq(columns, gaps[alive], 1e-6)[0]
+    gaps = np.zeros_like(gaps)
+    gaps[alive] = left / (left.std() + 1e-3)
+    return gaps
 
 
 def returns_to_go(

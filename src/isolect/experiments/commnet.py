@@ -1,8 +1,10 @@
 """CommNet's tasks, and its messages through this project's channels and among strangers."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from isolect.channels.lookup import channel_modules
@@ -10,6 +12,7 @@ from isolect.commnet.presets import commnet_settings
 from isolect.commnet.published import SCORES
 from isolect.commnet.settings import registration
 from isolect.commnet.tasks.registry import TASKS
+from isolect.errors import IsolectError
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.tasks import Task
@@ -19,6 +22,8 @@ Variant = dict[str, Any]
 EASY, MEDIUM = "traffic_easy", "traffic_medium"
 CHANNELS = ("vq1", "vq4", "vq16")
 LOCAL_REACH = 5
+# In the config these add runs to a task's figure. Any other setting applies to all its runs.
+CONTENDER = ("controller", "channel", "reach", "build_model")
 COMMNET: Variant = {"controller": "commnet"}
 INDEPENDENT: Variant = {"controller": "independent"}
 DISCRETE: Variant = {"controller": "discrete"}
@@ -26,38 +31,62 @@ SIGHTED: Variant = {"vision": 1}
 LOCAL: Variant = {"controller": "commnet", "reach": LOCAL_REACH}
 
 
+def _configured(plan: Plan, task: str) -> dict[str, Any]:
+    for name in [*plan.commnet, *plan.own_tasks]:
+        registration(name, plan.own_tasks.get(name))
+        if not re.fullmatch(r"\w+", name, re.ASCII):
+            raise IsolectError(f"Name the task {name!r} with letters, digits and underscores.")
+    return plan.commnet.get(task, {})
+
+
 def _run(plan: Plan, task: str, variant: Variant, seed: int) -> Task:
-    configured = plan.config.get("commnet", {})
-    for name in configured:
-        registration(name)
-    settings = commnet_settings(task, plan.scale, **configured.get(task, {}) | variant)
-    title, environment = TASKS[task]["title"], TASKS[task]["environment"]
+    shared = {name: v for name, v in _configured(plan, task).items() if name not in CONTENDER}
+    chosen = shared | variant | {"make_env": plan.own_tasks.get(task)}
+    build_model = chosen.pop("build_model", None)
+    settings = commnet_settings(task, plan.scale, **chosen)
+    words = ["own" * bool(build_model), settings.controller, settings.channel]
+    code = [settings.entry["environment"], settings.make_env, build_model]
+    title = settings.entry.get("title", task)
     return Task(
         rule="train_commnet",
         step="isolect.commnet.trainer:train_run",
-        output=f"commnet/{task}/{{key}}/run.safetensors",
-        params={"settings": asdict(settings), "seed": seed},
-        code=[environment, *(channel_modules(settings.channel) if settings.channel else ())],
+        output=f"commnet/{task}/{'_'.join(filter(None, words))}/seed{seed}/{{key}}/run.safetensors",
+        params={"settings": asdict(settings), "seed": seed, "build_model": build_model},
+        code=[
+            *filter(None, code),
+            *(channel_modules(settings.channel) if settings.channel else ()),
+        ],
         labels={"dataset": task, "dataset_title": title, "scale": plan.scale, "seed": seed},
     )
 
 
 def _measure(step: str, runs: dict[str, Task], **params: Any) -> Task:
-    labels = runs["run"].labels
+    run = runs["run"]
+    own = {"make_env": run.params["settings"]["make_env"], "build_model": run.params["build_model"]}
     return Task(
-        rule="evaluate",
+        rule="evaluate_commnet",
         step=f"isolect.commnet.{step}",
-        output=f"evaluations/{labels['dataset']}/{{key}}.parquet",
+        output="/".join(["evaluations", *run.output.split("/")[1:4], "{key}.parquet"]),
         inputs=runs,
-        params=params,
-        code=runs["run"].code,
-        labels=labels,
+        params=params | {keyword: name for keyword, name in own.items() if name},
+        code=run.code,
+        labels=run.labels,
     )
 
 
-def _curves(plan: Plan, name: str, task: str, variants: Iterable[Variant]) -> Task:
+def _curves(plan: Plan, task: str, variants: Iterable[Variant]) -> list[Task]:
     runs = [_run(plan, task, variant, seed) for variant in variants for seed in plan.seeds]
-    return plan.collect(name, [_measure("tables:write_curve", {"run": run}) for run in runs])
+    distinct = {run.key: run for run in runs}
+    return [_measure("tables:write_curve", {"run": run}) for run in distinct.values()]
+
+
+def _contenders(plan: Plan, task: str) -> list[Variant]:
+    """The config's own ways of talking: one for each controller that it names."""
+    chosen = {name: v for name, v in _configured(plan, task).items() if name in CONTENDER}
+    if not chosen:
+        return []
+    named = chosen.get("controller", "commnet")
+    return [chosen | {"controller": c} for c in (named if isinstance(named, list) else [named])]
 
 
 def _variants(plan: Plan, task: str) -> list[Variant]:
@@ -79,7 +108,18 @@ def _variants(plan: Plan, task: str) -> list[Variant]:
 
 
 def _task_table(task: str, plan: Plan, _: str) -> Task:
-    return _curves(plan, f"commnet_{task}", task, _variants(plan, task))
+    variants = _variants(plan, task) + _contenders(plan, task)
+    return plan.collect(f"commnet_{task}", _curves(plan, task, variants))
+
+
+def _own_table(plan: Plan, _: str) -> Task:
+    if not plan.own_tasks:
+        raise IsolectError('commnet_own has no tasks. Add own_tasks: {NAME: "module:function"}.')
+    by_task = [
+        _curves(plan, task, [INDEPENDENT, COMMNET, *_contenders(plan, task)])
+        for task in plan.own_tasks
+    ]
+    return plan.collect("commnet_own", chain.from_iterable(by_task))
 
 
 def _every_channel(plan: Plan) -> list[Variant]:
@@ -88,7 +128,7 @@ def _every_channel(plan: Plan) -> list[Variant]:
 
 
 def _bits_table(plan: Plan, _: str) -> Task:
-    return _curves(plan, "commnet_bits", EASY, _every_channel(plan))
+    return plan.collect("commnet_bits", _curves(plan, EASY, _every_channel(plan)))
 
 
 def _strangers_table(plan: Plan, _: str) -> Task:
@@ -127,6 +167,15 @@ FIGURES = [
         for task, entry in TASKS.items()
     ),
     Figure(
+        "commnet_own",
+        _own_table,
+        "isolect.figures.commnet.scores:draw_own",
+        "CommNet on your tasks",
+        "An agent's mean return on fresh episodes during training, with and without messages.",
+        per_dataset=False,
+        default=False,
+    ),
+    Figure(
         "commnet_bits",
         _bits_table,
         "isolect.figures.commnet.scores:draw_bits",
@@ -143,7 +192,9 @@ FIGURES = [
         "CommNet among strangers",
         "Failures on the easy junction when each car comes at random from one of two separately "
         "trained runs. Independent cars send nothing, so they show the cost of mismatched habits "
-        "alone; muted cars hear only their own kind.",
+        "alone; muted cars hear only their own kind. The handshake translates messages by a "
+        "map fitted on random play. With ideal translation a car hears exactly what its own kind "
+        "would have sent, so what it still loses is habit.",
         per_dataset=False,
         default=False,
     ),

@@ -1,5 +1,8 @@
 """Play a batch of episodes, then differentiate it from what playing left behind."""
 
+import ast
+import inspect
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,8 +14,14 @@ from numpy import ndarray
 from isolect.accelerators.commnet import kernels
 from isolect.accelerators.commnet.cells import CELLS, Pass
 from isolect.accelerators.commnet.products import multiply
+from isolect.commnet import model
 from isolect.commnet.model import CommNet
+from isolect.commnet.rollout import Rollout
+from isolect.commnet.settings import RunSettings
 from isolect.commnet.tasks.base import Environment
+
+# `model_checksum()` when the engine last passed its tests against the model.
+CHECKSUM = 974961645
 
 # Given the gradients of the states, of the symbols' log probabilities and of the channel's loss,
 # adds to the first half of the states' what came back through the second.
@@ -27,64 +36,58 @@ class Step:
     links: dict[int, Backward] = field(default_factory=dict)
 
 
-class Rollout:
-    """Runs `net` on `env` with one row per agent present. Records are (time, episodes, slots).
+def model_checksum() -> int:
+    """Of the code in model.py, less comments, docstrings and the texts of errors."""
+    tree = ast.parse(inspect.getsource(model))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Raise):
+            node.exc = None
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = 0
+    return zlib.crc32(ast.unparse(tree).encode())
 
-    Without `reset_on_join`, a recurrent module's idle slots have rows too: newcomers inherit them.
-    """
 
-    def __init__(
-        self, net: CommNet, env: Environment, reset_on_join: bool, reach: int | None = None
-    ):
-        self.net, self.env, self.reach = net, env, reach
-        self.skips_idle = reset_on_join or not net.recurrent
+def fits(net: CommNet, env: Environment) -> bool:
+    """Whether the engine computes what `net` would: not if its code was edited or patched."""
+    functions = [*filter(callable, vars(CommNet).values()), model.mean_of_others, model.audible]
+    files = {getattr(getattr(f, "__code__", None), "co_filename", None) for f in functions}
+    stock = type(net) is CommNet and files == {model.__file__} and model_checksum() == CHECKSUM
+    listed = env.features.dtype.kind == "i" and env.allowed is None and env.hearing is None
+    return stock and listed and not (net.recurrent and net.passes > 1)
+
+
+class Engine(Rollout):
+    """A `Rollout` of the stock model with one row per slot that acts. It makes the same draws."""
+
+    net: CommNet
+
+    def __init__(self, net: CommNet, env: Environment, settings: RunSettings):
+        super().__init__(net, env, settings)
         self.cell = CELLS[net.settings.module](net.settings)
         self.weights = {name: p.detach().numpy() for name, p in net.named_parameters(recurse=False)}
-        rows = env.alive.size
-        self.start = Pass(net, rows)
-        self.tape = [[Pass(net, rows) for _ in range(net.passes)] for _ in range(env.horizon)]
-        shape = (env.horizon, *env.alive.shape)
-        self.alive, self.joined = np.zeros((2, *shape), np.bool_)
-        self.rewards, self.baselines = np.zeros((2, *shape), np.float32)
-        self.actions = np.zeros(shape, np.int64)
-        self.positions = np.zeros((*shape, 2), np.int64)
+        self.rows = np.full(env.alive.size, -1)  # of each slot
+        self.start = Pass(net, len(self.rows))
+        self.tape = [
+            [Pass(net, len(self.rows)) for _ in range(net.passes)] for _ in range(env.horizon)
+        ]
         self.steps: list[Step] = []
-
-    def play(self, rng: np.random.Generator, difficulty: float = 1.0) -> int:
-        """Play new episodes to their ends, and return the number of environment steps."""
-        env = self.env
-        env.reset(rng, difficulty)
-        self.steps, self.alive[:], self.rewards[:] = [], False, 0
-        rows = np.full(env.alive.size, -1)
-        env_steps = 0
-        for time in range(env.horizon):
-            if not (running := int(np.count_nonzero(env.running))):
-                break
-            env_steps += running
-            self.alive[time], self.joined[time] = env.alive, env.joined
-            self.positions[time] = env.positions
-            self._act(time, rows, rng)
-            env.step(self.actions[time])
-            self.rewards[time] = env.rewards
-        return env_steps
 
     def _before(self, time: int, index: int) -> Pass:
         if index:
             return self.tape[time][index - 1]
         return self.tape[time - 1][0] if time and self.net.recurrent else self.start
 
-    def _act(self, time: int, rows: ndarray, rng: np.random.Generator) -> None:
-        net, env, weights = self.net, self.env, self.weights
-        first, alive = self.tape[time][0], env.alive.ravel()
-        if self.skips_idle:
-            running, fresh = alive, env.joined.ravel()
-        else:
-            running, fresh = env.running.repeat(env.alive.shape[1]), np.zeros_like(alive)
+    def choose(self, time: int, rng: np.random.Generator) -> None:
+        net, env, weights, rows = self.net, self.env, self.weights, self.rows
+        if not time:
+            self.steps, rows[:] = [], -1
+        first, alive, running = self.tape[time][0], env.alive.ravel(), self.acting()
+        fresh = env.joined.ravel() if self.skips_idle else np.zeros_like(alive)
         slots = np.empty_like(rows)
         count = kernels.pack(running, fresh, rows, slots, first.before, self._before(time, 0).after)
         step = Step(slots[:count], env.features.reshape(len(rows), -1).take(slots[:count], 0))
         speakers = np.where(alive, rows, -1).reshape(env.alive.shape)
-        neighbours = None if self.reach is None else env.neighbours(self.reach)
+        neighbours = None if (reach := self.settings.reach) is None else env.neighbours(reach)
 
         for index, now in enumerate(self.tape[time]):
             now.count, last = count, self._before(time, index)
@@ -106,19 +109,15 @@ class Rollout:
         kernels.sample(step.heads, step.slots, rng.random(count), *choices)
         self.steps.append(step)
 
-    def hidden(self, time: int, index: int = -1) -> ndarray:
-        """The rows of h after one of a step's passes."""
-        now = self.tape[time][index]
+    def hidden(self, time: int) -> ndarray:
+        """The rows of h at the end of a step."""
+        now = self.tape[time][-1]
         return now.states[: now.count, : self.net.settings.hidden]
 
     def backward(
         self, d_log_prob: ndarray, d_baseline: ndarray, d_entropy: ndarray, d_channel: float
     ) -> None:
-        """Set every parameter's gradient from a loss's, through whole episodes. Uses up the tape.
-
-        The arrays are float32 like the records, and zero for absent agents. `d_log_prob` serves
-        for both the action and the symbols of a step.
-        """
+        """Uses up the tape."""
         net, weights = self.net, self.weights
         for parameter in net.parameters():
             parameter.grad = torch.zeros_like(parameter)
@@ -179,7 +178,7 @@ def exchange(
     hidden = torch.from_numpy(slots).requires_grad_()
     speech = net.speak(hidden, alive)
     near = None if neighbours is None else torch.from_numpy(neighbours)
-    heard = net.hear(speech.vectors, alive, near)
+    heard = net.hear(speech.vectors, hidden, alive, near)
     states[rows, width:] = heard.detach().numpy()[live]
 
     def backward(d_states: ndarray, d_log_prob: ndarray, d_loss: float) -> None:

@@ -1,10 +1,13 @@
 """The loops between matrix products. A row is one agent in one pass; -1 means no row."""
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
-kernel = njit(cache=True, error_model="numpy", fastmath={"contract", "nsz"})
+from isolect.accelerators.cpu.vectors import cached
+
+kernel = partial(cached, error_model="numpy", fastmath={"contract", "nsz"})
 HALF, ONE = np.float32(0.5), np.float32(1)
 
 

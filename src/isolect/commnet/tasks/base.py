@@ -2,10 +2,11 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
-from isolect.commnet.settings import TaskSettings, registration
+from isolect.commnet.settings import TaskSettings
 from isolect.errors import IsolectError
 
 
@@ -15,6 +16,9 @@ class Environment(ABC):
     inputs: int  # features that an observation can hold
     actions: int
     horizon: int  # the most steps in an episode
+    name: str | None = None  # of a user's environment
+    allowed: np.ndarray | None = None  # (episodes, slots, actions), where not all are
+    hearing: np.ndarray | None = None  # (episodes, listener, speaker), where not all may hear all
     shares_rewards = False  # True: no reward is any one agent's own
 
     def __init__(self, episodes: int, slots: int, most_features: int):
@@ -23,7 +27,8 @@ class Environment(ABC):
         self.joined = np.zeros(shape, np.bool_)  # who is new in it
         self.running = np.ones(episodes, np.bool_)  # false once the rules, not a cut-off, end it
         self.positions = np.zeros((*shape, 2), np.int64)  # row, column
-        self.features = np.full((*shape, most_features), -1, np.int32)  # padded with -1
+        # The features that equal one, padded with -1; or else floats, `inputs` of them.
+        self.features: np.ndarray = np.full((*shape, most_features), -1, np.int32)
         self.rewards = np.zeros(shape, np.float32)  # of the last step
 
     @abstractmethod
@@ -42,13 +47,37 @@ class Environment(ABC):
         """The right actions, where a task has them."""
         raise IsolectError("This task has no labels. Use training='reinforce'.")
 
-    def neighbours(self, reach: int) -> np.ndarray:
-        """(episodes, slots, slots): who is within Chebyshev distance `reach` of whom."""
-        rows, columns = self.positions.astype(np.int8).transpose(2, 0, 1)
-        return (abs(rows[:, None] - rows[..., None]) <= reach) & (
-            abs(columns[:, None] - columns[..., None]) <= reach
-        )
+    def measures(self) -> dict[str, np.ndarray]:
+        """Each finished episode's score, and what must be read beside it."""
+        return {"score": self.scores()}
+
+    def observations(self) -> np.ndarray:
+        """The features as floats (episodes, slots, inputs)."""
+        dense = np.zeros((*self.alive.shape, self.inputs + 1), np.float32)  # -1 hits the spare
+        np.put_along_axis(dense, self.features, self.alive[..., None], axis=2)
+        return dense[..., :-1]
+
+    def observation_scales(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each feature's mean and spread, (slots, inputs), unless all are zeros and ones."""
+        return None
+
+    def play_randomly(self, rng: np.random.Generator) -> Iterator[None]:
+        """Play new episodes, pausing before each step."""
+        self.reset(rng)
+        for _ in range(self.horizon):
+            if not self.running.any():
+                return
+            yield
+            allowed = True if self.allowed is None else self.allowed
+            self.step((rng.random((*self.alive.shape, self.actions)) * allowed).argmax(-1))
+
+    def neighbours(self, reach: int | None) -> np.ndarray:
+        """(episodes, slots, slots): who may hear whom, within Chebyshev distance `reach`."""
+        hears = np.array(True) if self.hearing is None else self.hearing
+        for axis in self.positions.astype(np.int8).transpose(2, 0, 1) if reach is not None else ():
+            hears = hears & (abs(axis[:, None] - axis[..., None]) <= reach)
+        return hears
 
 
 def make_environment(settings: TaskSettings, episodes: int) -> Environment:
-    return pkgutil.resolve_name(registration(settings.task)["environment"])(settings, episodes)
+    return pkgutil.resolve_name(settings.entry["environment"])(settings, episodes)

@@ -1,9 +1,9 @@
 """Combat: a team of agents against as many scripted bots, which share their vision."""
 
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
+from isolect.accelerators.cpu.vectors import cached
 from isolect.commnet.settings import TaskSettings
 from isolect.commnet.tasks.base import Environment
 
@@ -66,14 +66,14 @@ class Combat(Environment):
         return (self.units[:, self.team :, LIFE].sum(1) == 0).astype(np.float64)
 
 
-@njit(cache=True)
+@cached
 def _distance(units: ndarray, episode: int, one: int, other: int) -> int:
     rows = abs(units[episode, one, ROW] - units[episode, other, ROW])
     columns = abs(units[episode, one, COLUMN] - units[episode, other, COLUMN])
     return rows if rows > columns else columns
 
 
-@njit(cache=True)
+@cached
 def _bot_action(units: ndarray, episode: int, bot: int, coin: float) -> int:
     team = units.shape[1] // 2
     target, nearest = -1, SIZE
@@ -95,7 +95,7 @@ def _bot_action(units: ndarray, episode: int, bot: int, coin: float) -> int:
     return SOUTH if units[episode, target, ROW] > units[episode, bot, ROW] else NORTH
 
 
-@njit(cache=True)
+@cached
 def _fight(
     units: ndarray,
     running: ndarray,
@@ -133,7 +133,7 @@ def _fight(
                     units[episode, unit, COLUMN] = column
 
 
-@njit(cache=True)
+@cached
 def _observe(units: ndarray, alive: ndarray, vision: int, block: int, features: ndarray) -> None:
     team = alive.shape[1]
     for episode in range(len(units)):

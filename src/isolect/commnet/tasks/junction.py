@@ -1,9 +1,9 @@
 """The traffic junction: cars on fixed routes choose gas or brake, and must not collide."""
 
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
+from isolect.accelerators.cpu.vectors import cached
 from isolect.commnet.roads import LAYOUTS, routes
 from isolect.commnet.settings import TaskSettings
 from isolect.commnet.tasks.base import Environment
@@ -44,18 +44,19 @@ class Junction(Environment):
         self.inputs = side * side * block
 
         self.route, self.progress, self.age = np.zeros((3, episodes, slots), np.int64)
-        self.failed = np.zeros(episodes, np.bool_)
+        self.failed, self.through = np.zeros(episodes, np.bool_), np.zeros(episodes, np.int64)
 
     def reset(self, rng: np.random.Generator, difficulty: float = 1.0) -> None:
         self.rng = rng
         self.arrival = round(float(np.interp(difficulty, (0, 1), self.arrival_ramp)), 2)
         self.cap = round(float(np.interp(difficulty, (0, 1), self.cap_ramp)))
         self.alive[:] = self.joined[:] = self.failed[:] = False
+        self.through[:] = 0
         self.observe()
 
     def step(self, actions: ndarray) -> None:
         cars = (self.alive, self.route, self.progress, self.age)
-        _drive(*cars, actions, self.paths, len(self.cells), self.rewards, self.failed)
+        _drive(*cars, actions, self.paths, len(self.cells), self.rewards, self.failed, self.through)
         chance = self.rng.random((len(actions), self.entries, 3))
         _spawn(*cars, self.joined, chance, self.arrival, self.cap, len(self.paths) // self.entries)
         self.observe()
@@ -69,8 +70,12 @@ class Junction(Environment):
         """One where any cars collided."""
         return self.failed.astype(np.float64)
 
+    def measures(self) -> dict[str, ndarray]:
+        """Stopping the traffic avoids collisions too, so count the cars that finished."""
+        return super().measures() | {"cars_through": self.through.copy()}
 
-@njit(cache=True)
+
+@cached
 def _drive(
     alive: ndarray,
     route: ndarray,
@@ -81,6 +86,7 @@ def _drive(
     cell_count: int,
     rewards: ndarray,
     failed: ndarray,
+    through: ndarray,
 ) -> None:
     for episode in range(len(alive)):
         for car in range(alive.shape[1]):
@@ -102,9 +108,10 @@ def _drive(
                 failed[episode] |= crashed
                 rewards[episode, car] = -DELAY_COST * age[episode, car] - COLLISION_COST * crashed
                 alive[episode, car] = paths[way, along + 1] >= 0
+                through[episode] += not alive[episode, car]
 
 
-@njit(cache=True)
+@cached
 def _spawn(
     alive: ndarray,
     route: ndarray,
@@ -134,7 +141,7 @@ def _spawn(
                 cars += 1
 
 
-@njit(cache=True)
+@cached
 def _observe(
     alive: ndarray,
     route: ndarray,

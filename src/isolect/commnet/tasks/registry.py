@@ -50,3 +50,14 @@ TASKS: dict[str, dict] = {
                    "baseline_weight": 0.5, "learning_rate": 0.005},
     },
 }  # fmt: skip
+
+# Any PettingZoo parallel environment. Nothing is published for it, so `paper` is `laptop`.
+OWN_TASK: dict = {
+    "environment": "isolect.commnet.tasks.own:OwnTask",
+    "options": ("make_env", "horizon"),
+    "metric": "mean return",
+    "laptop": {"env_steps": 200_000, "batch_size": 16, "hidden": 64, "returns": "team",
+               "normalise": True, "discount": 0.9, "trace": 1.0, "baseline_weight": 0.5,
+               "init_std": 0.15, "anneal": 0.7,
+               "evaluations": 10, "curve_episodes": 64, "final_episodes": 512},
+}  # fmt: skip

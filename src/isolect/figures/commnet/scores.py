@@ -1,5 +1,6 @@
 """CommNet's scores: during training, against a message's bits, and among strangers."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,17 @@ from matplotlib.ticker import EngFormatter
 
 from isolect.claims.commnet import families, method, variant_names
 from isolect.commnet.published import BUDGETS, NOTE, UNCONFIRMED, published_score
-from isolect.commnet.tasks.registry import TASKS
+from isolect.commnet.tasks.registry import OWN_TASK, TASKS
 from isolect.figures.style import (
     BLUE,
+    GREEN,
     INK,
     MUTED,
+    ORANGE,
     PURPLE,
     SKY,
     VERMILION,
-    channel_line,
+    channel_lines,
     letter,
     panels,
     tick_at,
@@ -31,12 +34,17 @@ _CONTROLLERS = {
     "discrete": ("discrete symbols", PURPLE, "D"),
     "commnet": ("CommNet", VERMILION, "o"),  # continuous, so it takes the autoencoder's colour
     "commnet_local": ("CommNet, local", INK, "*"),
+    "tarmac": ("TarMAC", BLUE, "P"),
+    "ic3net": ("IC3Net", GREEN, "h"),
 }
 TEAMS = {
     "familiar": ("all from one run", BLUE, "o"),
     "strangers": ("from two runs", VERMILION, "s"),
-    "strangers_muted": ("from two runs, hearing only their own kind", SKY, "^"),
+    "strangers_muted": ("hearing only their own kind", SKY, "^"),
+    "strangers_handshake": ("after the handshake", GREEN, "D"),
+    "strangers_ideal": ("with ideal translation", ORANGE, "*"),
 }
+THROUGH = "cars: how many get through in an episode"
 DASHES = ("-", "--", ":")
 
 
@@ -49,22 +57,27 @@ def draw(table: pd.DataFrame) -> Figure:
         1, 2, height=3.0, sharey=True, width_ratios=[4, np.clip(len(groups), 3, 6)]
     )
     curves, finals = axes[0]
-    dashes = dict(zip(family.unique(), DASHES, strict=False))
+    dashes = dict(zip(family.unique(), cycle(DASHES)))
+    styles = looks(table)
     for place, rows in enumerate(groups):
-        _draw_curve(curves, rows, dashes[rows.family.iloc[0]])
-        _draw_final(finals, place, rows[rows.final])
+        variant, kind = rows.iloc[0][["variant", "family"]]
+        _draw_curve(curves, rows, f"{label(variant)}, {kind}", ls=dashes[kind], **styles[variant])
+        _draw_final(finals, place, rows[rows.final], styles[variant])
 
     score_axis(curves, table)
-    curves.xaxis.set_major_formatter(EngFormatter(sep=""))
-    curves.set_xlabel("environment steps")
     curves.set_title(method(table))
     curves.legend(ncols=1 + len(groups) // 7)
-    names = [f"{label(rows.variant.iloc[0])}\n{rows.family.iloc[0]}" for rows in groups]
+    names = [
+        f"{label(rows.variant.iloc[0])}, {rows.family.iloc[0]}{_through(rows[rows.final])}"
+        for rows in groups
+    ]
     names = [name.replace(", ", "\n").replace(" symbols", "") for name in names]
     finals.set_xticks(range(len(groups)), names, rotation=90 if len(groups) > 5 else 0, size=6.5)
     finals.set_xlim(-0.6, len(groups) - 0.3)
     finals.grid(axis="y")
     finals.set_title(f"Final, on {table[table.final].episodes.iloc[0]:,} episodes")
+    if "cars_through" in table:
+        finals.set_xlabel(THROUGH)
     budget = f" ({BUDGETS[task] / 1e6:g}M steps)" if task in BUDGETS else ""
     keys = [Line2D([], [], color=INK, ls="", marker=marker, ms=5) for marker in "o_"]
     figure.legend(
@@ -74,20 +87,42 @@ def draw(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _draw_curve(ax: Axes, rows: pd.DataFrame, dash: str) -> None:
+def draw_own(table: pd.DataFrame) -> Figure:
+    """A panel for each of the user's tasks."""
+    table = table.assign(variant=variant_names(table))
+    tasks, styles = table.groupby("task", sort=False), looks(table)
+    columns = min(len(tasks), 2)
+    lines = -(-len(tasks) // columns)
+    figure, axes = panels(lines, columns, height=2.7 * lines, width=2.4 + 2.4 * columns)
+    for ax, (task, runs) in zip(axes.flat, tasks, strict=False):
+        for variant, rows in runs.groupby("variant", sort=False):
+            name = f"{label(str(variant))}: {rows[rows.final].score.mean():.3g}"
+            _draw_curve(ax, rows, name, **styles[variant])
+        ax.set(title=f"{task} ({method(runs)})", ylabel=OWN_TASK["metric"])
+        ax.grid(axis="y")
+        ax.legend(title="final mean")
+    for ax in axes.flat[len(tasks) :]:
+        ax.remove()
+    return figure
+
+
+def _through(rows: pd.DataFrame) -> str:
+    return f", {rows.cars_through.mean():.1f} cars" if "cars_through" in rows else ""
+
+
+def _draw_curve(ax: Axes, rows: pd.DataFrame, name: str, **style: Any) -> None:
     # Where episodes end early, seeds reach an evaluation at slightly different steps.
     points = rows.groupby(rows.groupby("seed").cumcount())
-    steps, first = points.env_steps.mean(), rows.iloc[0]
-    style = look(first.variant)
-    name = f"{label(first.variant)}, {first.family}"
-    ax.plot(steps, points.score.mean(), ls=dash, label=name, ms=2.5, **style)
+    steps = points.env_steps.mean()
+    ax.plot(steps, points.score.mean(), label=name, ms=2.5, **style)
     low, high = points.score.min(), points.score.max()
     ax.fill_between(steps, low, high, color=style["color"], alpha=0.15, lw=0)
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.set_xlabel("environment steps")
 
 
-def _draw_final(ax: Axes, place: int, rows: pd.DataFrame) -> None:
+def _draw_final(ax: Axes, place: int, rows: pd.DataFrame, style: dict[str, Any]) -> None:
     first, mean = rows.iloc[0], rows.score.mean()
-    style = look(first.variant)
     text: dict[str, Any] = {"textcoords": "offset points", "size": 6, "va": "center"}
     ax.plot([place - 0.06] * len(rows), rows.score, ls="", ms=4.5, alpha=0.8, **style)
     ax.annotate(
@@ -106,15 +141,17 @@ def draw_bits(table: pd.DataFrame) -> Figure:
     quantised = table[table.channel != ""].groupby("bits").score.mean()
     ax.plot(quantised.index, quantised, color=MUTED, lw=0.8)
     for variant, rows in table.groupby("variant", sort=False):
-        name = f"{label(str(variant))}: {percent(rows.score.mean())}"
-        ax.plot(rows.bits, rows.score, ls="", ms=4.5, alpha=0.85, label=name, **look(str(variant)))
+        name = f"{label(str(variant))}: {percent(rows.score.mean())}{_through(rows)}"
+        ax.plot(
+            rows.bits, rows.score, ls="", ms=4.5, alpha=0.85, label=name, **looks(table)[variant]
+        )
     score_axis(ax, table)
     ax.set_xscale("symlog", linthresh=2, linscale=0.3)
     ax.set_xlim(-1, 2 * table.bits.max())
-    tick_at(ax.xaxis, table.bits[table.controller != "discrete"])
+    tick_at(ax.xaxis, table.bits)
     ax.set_xlabel("bits per message (a continuous value counts as 32)")
     ax.set_title(method(table))
-    figure.legend(loc="outside right upper", title="mean; one mark per seed")
+    figure.legend(loc="outside right upper", title="means; one mark per seed")
     return figure
 
 
@@ -123,20 +160,24 @@ def draw_strangers(table: pd.DataFrame) -> Figure:
     variants = list(table.variant.unique())
     figure, axes = panels(height=2.9)
     ax = axes[0, 0]
-    shifts = np.linspace(-0.27, 0.27, len(TEAMS))
+    shifts = np.linspace(-0.34, 0.34, len(TEAMS))
     for shift, (team, (name, colour, marker)) in zip(shifts, TEAMS.items(), strict=True):
         rows = table[table.team == team]
         places = rows.variant.map(variants.index).astype(float) + shift
         ax.plot(places, rows.score, marker, color=colour, mew=0, ms=4.5, alpha=0.85, label=name)
-        for place, scores in rows.score.groupby(places):
-            above = {"textcoords": "offset points", "ha": "center", "size": 6, "color": colour}
-            ax.annotate(f"{100 * scores.mean():.1f}", (place, scores.max()), (0, 5), **above)
+        text = {"textcoords": "offset points", "ha": "center", "size": 5.5, "color": colour}
+        for place, seeds in rows.groupby(places):
+            ax.annotate(
+                f"{100 * seeds.score.mean():.1f}", (place, seeds.score.max()), (0, 5), **text
+            )
+            if "cars_through" in seeds:
+                ax.annotate(f"{seeds.cars_through.mean():.1f}", (place, 0), (0, 3), **text)
     score_axis(ax, table)
     bits = table.groupby("variant").bits.first()
     ax.set_xticks(
         range(len(variants)), [f"{label(v)}\n{round(bits[v], 1):g} bits" for v in variants]
     )
-    ax.set_title(f"Mixed teams ({method(table)}); numbers are mean percentages")
+    ax.set_title(f"Mixed teams ({method(table)}): mean percentages, and at the foot cars through")
     figure.legend(loc="outside lower center", ncols=len(TEAMS))
     return figure
 
@@ -145,12 +186,12 @@ def label(variant: str) -> str:
     return _CONTROLLERS[variant][0] if variant in _CONTROLLERS else variant
 
 
-def look(variant: str) -> dict:
-    """Keywords for `plot`, given a controller or a channel."""
-    if variant not in _CONTROLLERS:
-        return channel_line(variant)
-    _, colour, marker = _CONTROLLERS[variant]
-    return {"color": colour, "marker": marker, "markeredgewidth": 0}
+def looks(table: pd.DataFrame) -> dict[Any, dict[str, Any]]:
+    """Keywords for `plot`, for each variant in the table."""
+    return channel_lines(set(table.variant) - set(_CONTROLLERS)) | {
+        name: {"color": colour, "marker": marker, "markeredgewidth": 0}
+        for name, (_, colour, marker) in _CONTROLLERS.items()
+    }
 
 
 def percent(value: float) -> str:
