@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +32,8 @@ MAX_ENTRIES = 1 << 24  # in all of a codebook's tables
 _TAG = b"ISC"
 
 
-class Tables(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Tables:
     """A vector is `offset` plus, for each index, a row of that index's table at its place."""
 
     tables: list[Tensor]  # each (size, width); indices may share one
@@ -145,7 +146,7 @@ class Codebook:
         """Data alone: a `decode` that cannot be put in tables is left out."""
         body = [self.header(), integer_bytes(len(self.tables.tables) if self.tables else 0)]
         if self.tables:
-            tables, layout, offset = self.tables
+            tables, layout, offset = self.tables.tables, self.tables.layout, self.tables.offset
             body += [integer_bytes(*table.shape) + float_bytes(table) for table in tables]
             body += [integer_bytes(*entry) for entry in layout]
             body += [float_bytes(offset)] if offset.any() else []
