@@ -90,6 +90,7 @@ def test_a_users_24_indices_of_8_levels_cost_3528_bits():
 def test_an_analogue_message_counts_channel_uses():
     message = spoken(channel("awgn-2.5", latent_dim=64), (1, 7, 7))
     assert (message.bits, message.channel_uses, message.snr_db) == (None, 49 * 32, -2.5)
+    assert np.isnan(message.coded_bits)
 
 
 @pytest.mark.parametrize(

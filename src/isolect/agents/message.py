@@ -97,7 +97,9 @@ class Message:
 
     @property
     def coded_bits(self) -> float:
-        """The size of this batch's entropy-coded bytes, header and all, for each sample."""
+        """This batch's entropy-coded bytes, header and all, in bits a sample; NaN if analogue."""
+        if self.bits is None:
+            return math.nan
         return 8 * len(self.to_bytes(entropy_coded=True)) / max(len(self), 1)
 
     @property
