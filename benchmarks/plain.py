@@ -73,19 +73,55 @@ class Quantizer:
         self.codebook = self.sums / self.counts[:, None]
 
 
-def training_step(images, settings, tokens, device="cpu"):
-    """A function that trains one new agent for one more step on uint8 (n, H, W, C) images."""
+class TunedQuantizer(Quantizer):
+    """All tokens in one search that the compiler can fuse, and no one-hot products."""
+
+    def __call__(self, latents):
+        rows = latents.permute(0, 2, 3, 1).float()
+        segments = rows.detach().reshape(-1, self.codebook.shape[1])
+        if segments.shape[1] <= 8:
+            distances = sum(
+                (x[:, None] - c).square() for x, c in zip(segments.T, self.codebook.T, strict=True)
+            )
+        else:
+            distances = self.codebook.square().sum(1) - 2 * segments @ self.codebook.T
+        nearest = distances.argmin(1)
+        codes = self.codebook[nearest].view(rows.shape)
+        counts = torch.zeros_like(self.counts).index_add(
+            0, nearest, torch.ones_like(segments[:, 0])
+        )
+        self.update(counts, torch.zeros_like(self.sums).index_add(0, nearest, segments))
+        loss = self.settings.commitment * functional.mse_loss(rows, codes)
+        return (rows + (codes - rows).detach()).permute(0, 3, 1, 2), loss
+
+
+def training_step(images, settings, tokens, device="cpu", tuned=False):
+    """A function that trains one new agent for one more step on uint8 (n, H, W, C) images.
+
+    `tuned` is the best that torch offers: channels-last, bfloat16, fused Adam and torch.compile.
+    """
     data = torch.from_numpy(images).to(device).permute(0, 3, 1, 2).contiguous() / 255 - 0.5
     variance, colours = data.var(), data.shape[1]
     encode = speaker(colours, settings.width, settings.latent_dim).to(device)
     decode = listener(settings.latent_dim, settings.width, colours).to(device)
-    channel = Quantizer(settings, tokens, device) if tokens else lambda latents: (latents, 0)
-    optimizer = torch.optim.Adam([*encode.parameters(), *decode.parameters()], settings.peak_rate)
+    quantizer = TunedQuantizer if tuned else Quantizer
+    channel = quantizer(settings, tokens, device) if tokens else lambda latents: (latents, 0)
+    if tuned:
+        data, encode, decode = (
+            x.to(memory_format=torch.channels_last) for x in (data, encode, decode)
+        )
+    weights = [*encode.parameters(), *decode.parameters()]
+    optimizer = torch.optim.Adam(weights, settings.peak_rate, fused=tuned or None)
+
+    def loss_on(batch):
+        with torch.autocast(data.device.type, torch.bfloat16, enabled=tuned):
+            vectors, channel_loss = channel(encode(batch))
+            return functional.mse_loss(decode(vectors).float(), batch) / variance + channel_loss
+
+    loss_on = torch.compile(loss_on, dynamic=False) if tuned else loss_on
 
     def step():
-        batch = data[torch.randint(len(data), (settings.batch_size,), device=device)]
-        vectors, channel_loss = channel(encode(batch))
-        loss = functional.mse_loss(decode(vectors), batch) / variance + channel_loss
+        loss = loss_on(data[torch.randint(len(data), (settings.batch_size,), device=device)])
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

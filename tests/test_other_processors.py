@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from isolect.accelerators.cpu.convolutions import pack
+
 TESTS = Path(__file__).parent
 
 
@@ -14,6 +16,9 @@ TESTS = Path(__file__).parent
 def test_kernels_work_without_avx512():
     old = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"}
     chosen = [TESTS / "channels/test_search.py", TESTS / "agents/test_network.py"]
-    probe = "from isolect.accelerators.cpu import tiled; assert not tiled.HAS_BFLOAT16"
+    probe = (
+        "from isolect.accelerators.cpu import convolutions, tiled; assert not tiled.HAS_BFLOAT16; "
+        f"assert convolutions.pack.__qualname__ != {pack.__qualname__!r}  # its name in the cache"
+    )
     for arguments in (["-c", probe], ["-m", "pytest", "-q", *chosen]):
         subprocess.run([sys.executable, *arguments], env=os.environ | old, check=True)

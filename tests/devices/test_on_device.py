@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch import nn
 from torch.nn.utils import parameters_to_vector
 
 import isolect
@@ -142,3 +143,32 @@ def test_cross_training_there_works_where_the_caller_has_turned_gradients_off(de
     with torch.no_grad():
         found = weights()
     assert (found - weights()).abs().mean() < 1e-5
+
+
+def normalised(shape, settings):
+    encoder = nn.Sequential(
+        *(nn.Conv2d(1, 8, 4, 4), nn.BatchNorm2d(8), nn.GELU(), nn.Dropout(0.1)),
+        nn.Conv2d(8, settings.latent_dim, 1),
+    )
+    return encoder, nn.Sequential(nn.ConvTranspose2d(settings.latent_dim, 1, 4, 4), nn.Sigmoid())
+
+
+isolect.register_network("normalised", normalised)
+
+
+@pytest.mark.parametrize("network", ["paper", "normalised"])
+def test_any_network_trains_there_under_muon_and_is_watched(device, digits, network):
+    call = {"network": network, "optimiser": "muon", "precision": "bfloat16", "steps": 6}
+    trainer = prepare_trainers(digits[0], SETS, settings_at("smoke", **call), 0, device=device)[0]
+    trainer.start()
+    trainer.train_step()
+    with host_never_waits(device):
+        trainer.train_step()
+    there, here = (
+        isolect.train_isolated(
+            digits[0], SETS, "ae", "smoke", device=d, validation=digits[0][:9], **call
+        )[1]
+        for d in (device, "cpu")
+    )
+    np.testing.assert_allclose(there.history, here.history, rtol=0.1)
+    assert there.device.type == "cpu" and there.history["loss"].is_monotonic_decreasing

@@ -1,3 +1,4 @@
+import json
 from dataclasses import asdict
 
 import pytest
@@ -20,10 +21,12 @@ def job(tmp_path_factory):
     save_dataset(isolect.load_dataset("mnist"), dataset)
     partition_dataset(partition, dataset, 0.1, 2, 0)
 
-    def run(output, together=False, **changes):
+    def run(output, together=False, keywords=(), **changes):
         settings = asdict(settings_at("smoke", **{"channel": "hybrid_vae_vq2", **changes}))
         index = output / "population.json"
-        population.train_population(index, dataset, partition, settings, 0, 2, together, True)
+        population.train_population(
+            index, dataset, partition, settings, 0, 2, together, True, **dict(keywords)
+        )
         return {file.name: file.read_bytes() for file in output.iterdir()}
 
     return run
@@ -91,3 +94,17 @@ def test_a_swapped_checkpoint_is_not_loaded(job, tmp_path):
     (tmp_path / "agent1.safetensors").write_bytes(job(tmp_path)["agent0.safetensors"])
     with pytest.raises(IsolectError, match=r"agent1\.safetensors is damaged"):
         isolect.load_population(tmp_path)
+
+
+def test_the_index_says_what_was_trained_and_the_log_how_it_went(job, tmp_path, capsys):
+    keywords = {"labels": {"dataset": "mnist", "overlap": 0.1}, "validate": True}
+    index = json.loads(job(tmp_path, keywords=keywords, steps=2)["population.json"])
+    assert (index["labels"], index["seed"], index["algorithm"]) == (
+        keywords["labels"],
+        0,
+        "isolated",
+    )
+    assert (index["settings"]["steps"], index["settings"]["network"]) == (2, "paper")
+    trace = load_traces(tmp_path)[1]
+    losses = f"loss {trace['loss'][1]:.4g}, validation loss {trace['validation_loss'][1]:.4g}"
+    assert f"agent 1, step 2 of 2: {losses}" in capsys.readouterr().err

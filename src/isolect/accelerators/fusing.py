@@ -15,10 +15,9 @@ from torch.nn.modules import module as torch_module
 from isolect.agents.layers import Residual, Shift
 
 _WEIGHTED = nn.Conv2d, nn.ConvTranspose2d, nn.Linear
-_FORWARDS = {
-    kind: kind.forward
-    for kind in (*_WEIGHTED, nn.ReLU, nn.Sequential, Residual, Shift, nn.ZeroPad1d, nn.ZeroPad2d)
-}
+_ACTIVATIONS = nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Tanh
+_OTHERS = nn.Sequential, Residual, Shift, nn.ZeroPad1d, nn.ZeroPad2d
+_FORWARDS: dict[type, object] = {k: k.forward for k in (*_WEIGHTED, *_ACTIVATIONS, *_OTHERS)}
 
 
 class Layer(NamedTuple):
@@ -120,6 +119,8 @@ def run(
             values = part(values.float() if values.dtype == torch.bfloat16 else values)
             continue
         if isinstance(part, Chain):
+            if autocast and values.dtype == torch.bfloat16:
+                values = values.float()
             if accelerator and (outputs := accelerator(part, values, in_bfloat16)) is not None:
                 values = outputs
                 continue

@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isolect.accelerators import fusing
 from isolect.accelerators.cpu import tiled
 from isolect.agents.agent import Agent
 from isolect.agents.building import build_agent, set_precision
 from isolect.agents.devices import Device, chosen_device
 from isolect.agents.networks import allow_network
-from isolect.agents.samples import as_samples, grid_shape
+from isolect.agents.randomness import seeded
+from isolect.agents.samples import as_samples, grid_shape, to_unit
 from isolect.errors import IsolectError
 from isolect.training.loop import explaining_lack_of_memory
 from isolect.training.settings import TrainingSettings
-from isolect.training.trainer import Trainer, adapters, has_plain_networks
+from isolect.training.trainer import Trainer, adapters, has_plain_networks, has_stock_networks
 
 _FARTHEST_VALUE = 10  # in a training row: its squared error alone is that of thousands of others
 
@@ -28,7 +28,7 @@ _FARTHEST_VALUE = 10  # in a training row: its squared error alone is that of th
 def _precision(wanted: str, device: torch.device, agent: Agent) -> str:
     if wanted != "auto":
         return wanted
-    if not all(fusing.is_all_stock(adapter.network) for adapter in adapters([agent])):
+    if not has_stock_networks([agent]):
         return "float32"
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
@@ -100,6 +100,7 @@ def prepare_trainers(
         start = _seed("weights", int(seed) if settings.common_init else seeds[-1])
         agents.append(build_agent(shape, used, start))
     _check_weights(agents, settings)
+    _check_gradients(agents[0], samples[np.resize(sets[0], settings.batch_size)])
     precision = _precision(settings.precision, device, agents[0])
     for agent in agents:
         set_precision(agent, precision)
@@ -147,6 +148,23 @@ def _check_weights(agents: Sequence[Agent], settings: TrainingSettings) -> None:
             f"The network {settings.network} gives every agent the same first weights, which can "
             "fake understanding. Do not set a seed in its builder or, if you mean all to start "
             "alike, as from pretrained weights, set common_init to true."
+        )
+
+
+def _check_gradients(agent: Agent, batch: Tensor) -> None:
+    """An encoder that no gradient reaches would silently stay as it began."""
+    if has_plain_networks([agent]) and type(agent.channel).__module__.startswith("isolect."):
+        return
+    trial = build_agent(agent.sample_shape, agent.settings).train()
+    weights = [weight for weight in trial.speaker.parameters() if weight.requires_grad]
+    with seeded(0), torch.enable_grad():
+        vectors = trial.channel(trial.encode(to_unit(batch).to(trial.device))).vectors
+        if vectors.requires_grad:
+            (vectors * torch.randn_like(vectors)).sum().backward()
+    if weights and not any(weight.grad is not None and weight.grad.any() for weight in weights):
+        raise IsolectError(
+            "No gradient reaches the encoder from the message. Look for detach() in it or, in the "
+            "channel, for rounding that lacks a straight-through: x + (x.round() - x).detach()."
         )
 
 

@@ -67,6 +67,10 @@ def has_plain_networks(agents: Sequence[Agent]) -> bool:
     return all(fusing.is_all_plain(adapter.network) for adapter in adapters(agents))
 
 
+def has_stock_networks(agents: Sequence[Agent]) -> bool:
+    return all(fusing.is_all_stock(adapter.network) for adapter in adapters(agents))
+
+
 class Trainer:
     """Trains one agent alone (Algorithm 1), or several in random pairs (Algorithm 2).
 
@@ -112,13 +116,13 @@ class Trainer:
         modules = self._move_agents()
         modules.zero_grad()
         # Code of a user's own may move its weights in memory, or read their gradients.
-        plain = self.samples.is_cpu and has_plain_networks(self.agents)
+        stock = self.samples.is_cpu and has_stock_networks(self.agents)
         self._optimisers = []
         for agent in self.agents:
             alone = len(self.agents) == 1  # then all its parts learn at every turn
             parts = [agent] if alone else [agent.speaker, agent.channel, agent.listener]
             weights = [weight for adapter in adapters([agent]) for weight in adapter.parameters()]
-            movable = weights if plain and len(set(weights)) == len(weights) else []
+            movable = weights if stock and len(set(weights)) == len(weights) else []
             options = self.settings, inner_weights(agent), movable
             self._optimisers.append([Optimiser(part.parameters(), *options) for part in parts])
         self._state = modules.extend(chain(*self._optimisers))
@@ -134,7 +138,7 @@ class Trainer:
             if adapter.on_kernels and self.samples.is_cpu:
                 learning = [weight for weight in adapter.parameters() if weight.requires_grad]
                 joined = all(weight.grad is not None for weight in learning)
-                in_place = joined and has_plain_networks(self.agents)
+                in_place = joined and has_stock_networks(self.agents)
                 accelerator = TiledSteps() if in_place else run_tiled
             adapter.in_training = fusing.split(adapter.network), accelerator
 

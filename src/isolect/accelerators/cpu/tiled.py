@@ -267,8 +267,6 @@ def _prepare(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> _Pass | None:
 
 
 def run_tiled(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> Tensor | None:
-    if inputs.dtype == torch.bfloat16 and in_bfloat16:  # from a layer under autocast
-        inputs = inputs.float()
     call = _prepare(chain, inputs, in_bfloat16)
     return call and _Run.apply(call, torch.is_grad_enabled(), inputs, *call.parameters)
 
