@@ -14,7 +14,7 @@ from isolect.experiments.sweeps import (
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.tasks import Task
-from isolect.training.scales import SCALES
+from isolect.training.settings import SCALES
 
 HIGH_OVERLAP = 0.9
 # The reference recipe's unused codes need some 700 updates to return: longer than a laptop run.
