@@ -1,1 +1,0 @@
-from isolect.evaluation.pairs import cross_validate_population  # noqa: F401
