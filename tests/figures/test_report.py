@@ -123,7 +123,8 @@ def test_the_answer_names_every_channel_and_the_default_handshake(make_pairs):
         "own listener. Guessing the mean sample, with no message, scores 0.50. Between strangers, "
         "vq8 has the lowest loss. After a handshake on public anchors, which shares no real data, "
         "a stranger's loss with ae and mine is 0.012 to 0.60, or 1.2 to 60.0 times "
-        "the own listener's. With mine, that is still no better than no message. Then ae has "
+        "those speakers' 0.010 with their own listeners. "
+        "With mine, that is still no better than no message. Then ae has "
         "the lowest loss. This rests on 1 seed at laptop scale, so small differences between "
         "channels may be chance."
     )
@@ -146,6 +147,6 @@ def test_a_report_opens_with_the_answer_then_pictures_then_what_was_read(make_pa
         validation_per_class={"mnist": 7},
     )
     text = Page(tmp_path / "report.html").text
-    order = ["in part", "Title of hand", "column id", "7 to validation", "'<b>'", "Title of fig5"]
+    order = ["in part", "Title of hand", "'<b>'", "column id", "7 to validation", "Title of fig5"]
     assert sorted(order, key=text.index) == order
     assert text.count("Title of hand") == 1

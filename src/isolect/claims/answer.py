@@ -65,7 +65,8 @@ def _after_handshake(table: pd.DataFrame) -> list[str]:
     times = _span(means["loss"] / means["own_loss"], ".1f")
     sentences = [
         "After a handshake on public anchors, which shares no real data, a stranger's loss with "
-        f"{_listed(means.index)} is {_span(means['loss'])}, or {times} times the own listener's."
+        f"{_listed(means.index)} is {_span(means['loss'])}, or {times} times those speakers' "
+        f"{_span(means['own_loss'])} with their own listeners."
     ]
     if len(unhelped := means.index[means["loss"] >= means["blind_loss"]]):
         sentences.append(f"With {_listed(unhelped)}, that is still no better than no message.")

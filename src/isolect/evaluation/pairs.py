@@ -82,7 +82,7 @@ def cross_validate(
     pieces = samples.split(max(1, _VALUES_AT_ONCE // largest))
     total = torch.stack([to_unit(piece).double().sum(0) for piece in pieces]).sum(0)
     mean, blind = (total / len(samples)).float(), blind_loss(samples.detach().cpu())
-    rows = []
+    rows: list[dict[str, float]] = []
     for j, speaker in enumerate(tqdm(members, "pairs", delay=2, disable=not progress)):
         translators = {k: fit(speaker, other) for k, other in enumerate(members) if fit and k != j}
         sums = torch.zeros(len(members), 2, dtype=torch.float64)

@@ -86,11 +86,12 @@ def _opening(figures: Mapping[str, Any], stored: Any, held_out: Any) -> dict[str
     handshakes = first("understanding", "handshake_summary").get("table")
     some = first(*figures)
     seed = int(some["table"].get("seed", pd.Series([0])).iloc[0])
+    overlaps = [] if pairs is None else sorted(set(pairs["overlap"]))
     return {
         "data": some["data"],
         "answer": [] if pairs is None else answer(pairs, handshakes),
         "picture": first("handshake_pictures", "fig4"),
-        "read": describe(open_dataset(stored), held_out, seed) if stored else [],
+        "read": describe(open_dataset(stored), held_out, seed, overlaps) if stored else [],
     }
 
 

@@ -84,7 +84,8 @@ def draw_distances(distances: pd.DataFrame) -> Figure:
             plot_by_channel(ax, rows[rows["recipe"] == recipe], "step", measure)
             ax.set_title(title)
         distance, change, length, shape = row
-        setp([distance, length], yscale="log")
+        distance.set_yscale("log")
+        length.set_yscale("log")
         shape.set_ylim(0, 1.08 * distances["shape_distance"].max())
         change.axhline(0, **_EVEN)
         change.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

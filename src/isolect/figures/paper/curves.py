@@ -110,7 +110,7 @@ def draw_training(curves: pd.DataFrame) -> Figure:
     columns = min(len(lines), 3 if len(lines) in (5, 6, 9) else 4)
     rows = math.ceil(len(lines) / columns)
     figure = canvas(0.8 + 1.7 * rows)
-    looks = {"loss": {"linestyle": ":"}, "validation_loss": {"linestyle": "-"}}
+    looks: Lines = {"loss": {"linestyle": ":"}, "validation_loss": {"linestyle": "-"}}
     for index, (channel, line) in enumerate(lines.items()):
         ax = figure.add_subplot(rows, columns, 1 + index, sharey=next(iter(figure.axes), None))
         by_step = curves[curves["channel"] == channel].groupby("step")

@@ -1,5 +1,7 @@
 """Figs. 6, 8 and 9: the loss between strangers against tokens and codebook size."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -89,8 +91,8 @@ def _plot_sweep(
     for place, (condition, line) in enumerate(lines.items()):
         values = strangers.loc[strangers["condition"] == condition, "loss"]
         box = {"fc": (line["color"], 0.35), "ec": MUTED, "lw": 0.7}
-        look = {"widths": 0.6, "whis": (0, 100), "patch_artist": True, "boxprops": box, **ink}
-        boxes.boxplot(values, positions=[place], **look)
+        look: dict[str, Any] = {"widths": 0.6, "whis": (0, 100), "boxprops": box, **ink}
+        boxes.boxplot(values, positions=[place], patch_artist=True, **look)
     seeds = mean_losses(pairs, ["condition", "seed"]).set_index(["condition", "seed"])
     paired = seeds["stranger"].unstack().loc[list(lines)]
     boxes.plot(paired.to_numpy(), ".-", color=INK, markersize=4, linewidth=0.5, zorder=3)
