@@ -26,7 +26,7 @@ AVX2 = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
 DATA = isolect.load_dataset("mnist")
-IMAGES = DATA.samples[:1024]
+IMAGES = DATA.samples[:1024].copy()
 
 
 def started(scale, channel, **changes):
