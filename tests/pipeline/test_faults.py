@@ -103,7 +103,7 @@ def test_damaged_files_are_named_never_used_and_rebuilt_on_request(built, origin
     altered = bytearray(dataset.read_bytes())
     altered[-1] ^= 1
     dataset.write_bytes(altered)
-    name = built.files("results/partitions/**/*.*")[0].relative_to(built.folder)
+    name = built.files("results/partitions/**/*.safetensors")[0].relative_to(built.folder)
     assert dataset.name in built.refusal("snakemake", name, "--force")
 
     (built / "results/report.html").unlink()

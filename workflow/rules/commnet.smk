@@ -84,6 +84,13 @@ rule commnet_combat:
     localrule: True
 
 
+rule commnet_own:
+    """CommNet on your tasks."""
+    input:
+        build.figure("commnet_own"),
+    localrule: True
+
+
 rule commnet_bits:
     """CommNet through a narrow channel."""
     input:

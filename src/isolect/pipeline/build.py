@@ -23,11 +23,11 @@ from isolect.pipeline.keys import PACKAGE
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.progress import failure, show_progress
 from isolect.pipeline.project import FOLDERS, REQUESTS, STATE, TEMPLATE, check_platform, lock_folder
-from isolect.pipeline.sharing import keep_data_out_of_git, leave_changes_to_snakemake
+from isolect.pipeline.sharing import keep_data_out_of_git, leave_changes_to_snakemake, unprotect
 from isolect.pipeline.targets import Copy, Targets
 from isolect.pipeline.tasks import Task, changes_since, closure, listed
 from isolect.provenance import manifest
-from isolect.storage import UNFINISHED, copy_file, write_text
+from isolect.storage import UNFINISHED, write_text
 from isolect.training.settings import SCALES
 
 RULES = str(TEMPLATE / "workflow/isolect.smk")
@@ -44,6 +44,8 @@ def _plainly() -> Iterator[None]:
         yield
     except IsolectError as error:
         raise SystemExit(f"Error: {error}") from None
+    except KeyboardInterrupt:
+        raise SystemExit("Interrupted. The same command goes on from here.") from None
 
 
 class Build:
@@ -64,7 +66,7 @@ class Build:
         self._tasks: dict[str, Task] = {}
         self._in_graph: set[str] = set()  # the keys that Snakemake has asked about
         self._requested: set[str] = set()  # those that `agents` gave
-        self._copies: dict[str, Copy] = {}
+        self._fixed_names: set[str] = set()  # those in the graph
 
         named = ("own_channels", "own_networks", "code_folders")
         own = json.dumps(
@@ -199,7 +201,9 @@ class Build:
             f"results/figures/{stem}.pdf" if stem else f"results/{wildcards.file}"
         )
         self._add(copies[0].task)
-        self._copies |= {copy.name: copy for copy in copies}
+        self._fixed_names |= {copy.name for copy in copies}
+        for copy in copies:
+            unprotect(Path(copy.name))
         return copies
 
     @cached_property
@@ -225,9 +229,6 @@ class Build:
             folder.mkdir(parents=True, exist_ok=True)
         for leftover in Path("results").rglob(f"*{UNFINISHED}"):
             leftover.unlink()
-        for name in self._copies:  # DVC's hardlinks are read-only, which Snakemake takes as a ban
-            if Path(name).exists() and not os.access(name, os.W_OK):
-                copy_file(name, name)
         keep_data_out_of_git(self.plan)
         for key in self._requested & self._in_graph:
             write_text(REQUESTS / key, "")
@@ -258,7 +259,7 @@ class Build:
         """A forced job may have given other bytes, as it does on a GPU."""
         names = manifest.read_manifest()["names"]
         manifest.write_manifest(names)
-        keys = [names[name]["job"] for name in self._copies if name in names]
+        keys = [names[name]["job"] for name in self._fixed_names if name in names]
         if any(map(changes_since, manifest.jobs_behind(keys, manifest.find_record).values())):
             raise IsolectError(
                 "Some results came from files that have changed since. Run the command again, "

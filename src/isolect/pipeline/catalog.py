@@ -50,7 +50,8 @@ def chosen(plan: Plan) -> Shown:
         names = own.get("figures") or plan.config.get("figures")
         if unknown := [name for name in names or [] if name not in known]:
             raise IsolectError(f"Unknown figure {unknown[0]!r}. Use any of {', '.join(known)}.")
-        return figure.name in names if names else figure.default
+        is_usual = figure.default or (figure.name == "commnet_own" and bool(plan.own_tasks))
+        return figure.name in names if names else is_usual
 
     offered = [(f, name) for f in FIGURES for name in (plan.datasets if f.per_dataset else [""])]
     return [pair for pair in offered if is_wanted(*pair)]

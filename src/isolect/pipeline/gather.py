@@ -1,7 +1,9 @@
 """Figures, claims and a report from tables that already exist, perhaps from several runs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
 from tqdm import tqdm
 
 from isolect.claims.labels import distinct
@@ -10,7 +12,26 @@ from isolect.errors import IsolectError
 from isolect.figures.render import render
 from isolect.figures.report import write_claims, write_report
 from isolect.pipeline import catalog
-from isolect.tables import read_table
+from isolect.tables import read_table, write_table
+
+_RUN = ["dataset", "scale", "channel", "overlap", "seed"]
+
+
+def join_runs(folders: Sequence[Path], out: Path) -> None:
+    """Write to `out` the tables of all these folders, with the rows of those of one name joined."""
+    files = [file for folder in folders for file in sorted(folder.glob("*.parquet"))]
+    joined = {}
+    for name in dict.fromkeys(file.name for file in files if file.stem not in ("claims", "pairs")):
+        parts = [read_table(file) for file in files if file.name == name]
+        runs = pd.concat(part.filter(_RUN).drop_duplicates() for part in parts)
+        if runs.duplicated().any() or runs["scale"].nunique() > 1:
+            raise IsolectError(
+                f"The tables named {name} repeat a setting with the same seed, or mix scales. "
+                "Join only runs of one scale that differ in their seeds, channels or overlaps."
+            )
+        joined[name] = pd.concat(parts, ignore_index=True)
+    for name, table in joined.items():
+        write_table(table, out / name)
 
 
 def gather(folder: Path, out: Path) -> None:

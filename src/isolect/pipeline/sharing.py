@@ -1,7 +1,9 @@
-"""Keep DVC and git right about the user's own data and code."""
+"""Keep Snakemake, DVC and git right about each other's files and the user's."""
 
 import os
+import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -19,6 +21,7 @@ def leave_changes_to_snakemake(plan: Plan) -> None:
     has_own = any(section.get(name) for section in sections for name in own) or any(
         is_import_path(section.get("training", {}).get("network", "")) for section in sections
     )
+    has_own |= any("build_model" in task for task in plan.commnet.values())
     if not (has_own or os.environ.get("ISOLECT_DATA")) or not file.exists():
         return
     yaml = YAML()
@@ -45,3 +48,11 @@ def keep_data_out_of_git(plan: Plan) -> None:
             if line not in (text := file.read_text(encoding="utf-8")).splitlines():
                 file.write_text(f"{text.rstrip()}\n{line}\n", encoding="utf-8")
                 print(f"Added {name} to {file}. To share it, use `dvc add`.", file=sys.stderr)
+
+
+def unprotect(file: Path) -> None:
+    """DVC's hardlinks are read-only, and Snakemake would refuse to replace one."""
+    if file.exists() and not os.access(file, os.W_OK):
+        with suppress(OSError), atomic_path(file) as copy:
+            shutil.copy2(file, copy)
+            copy.chmod(0o644)

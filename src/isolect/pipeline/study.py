@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from isolect.data.dataset import Dataset
 
 NAME = "data"  # the dataset's name in the study's targets
-FIGURES = ["fig5", "understanding"]
+FIGURES = ["fig5", "understanding", "handshake_pictures"]
 MARKER = ".isolect-study"
 CORE_SECONDS = 300  # the defaults shrink until they fit into this, half of 5 minutes on 2 cores
 FEWER_AGENTS = (20, 10)
