@@ -22,20 +22,26 @@ _VALUES_AT_ONCE = 1 << 22  # bounds the rounding of a float32 sum
 
 
 class _StraightThrough(torch.autograd.Function):
-    """Returns the codes and their mean squared gap to the latents; both pass gradients back."""
+    """Returns the codes, `weight` times their mean squared gap to the latents, and that gap.
+
+    The first two pass gradients back.
+    """
 
     @staticmethod
-    def forward(ctx: Any, latents: Tensor, codes: list[Tensor]) -> tuple[Tensor, Tensor]:
+    def forward(
+        ctx: Any, latents: Tensor, codes: list[Tensor], weight: float
+    ) -> tuple[Tensor, Tensor, float]:
         gap = latents - codes[0]
-        ctx.save_for_backward(gap)
         flat, size = gap.reshape(-1), max(gap.numel(), 1)
         pieces = flat.split(_VALUES_AT_ONCE) if size > _VALUES_AT_ONCE else [flat]
-        return codes[0], latents.new_tensor(sum(piece.dot(piece).item() for piece in pieces) / size)
+        error = sum(piece.dot(piece).item() for piece in pieces) / size
+        ctx.save_for_backward(gap)
+        ctx.slope = 2 * weight / size
+        return codes[0], latents.new_tensor(weight * error), error
 
     @staticmethod
-    def backward(ctx: Any, from_codes: Tensor, from_error: Tensor) -> tuple[Tensor, None]:
-        (gap,) = ctx.saved_tensors
-        return from_codes.add(gap, alpha=2 * from_error.item() / max(gap.numel(), 1)), None
+    def backward(ctx: Any, from_codes: Tensor, from_loss: Tensor, _: None) -> tuple[Any, ...]:
+        return from_codes.add(*ctx.saved_tensors, alpha=ctx.slope * from_loss.item()), None, None
 
 
 class _Call(NamedTuple):
@@ -93,7 +99,7 @@ class MultiTokenQuantizer(Channel):
         self.register_buffer("counts", torch.zeros(codebook_size, dtype=torch.float32))
         self.register_buffer("idle", torch.zeros(codebook_size, dtype=torch.int64))
         self.register_buffer("updates", torch.zeros((), dtype=torch.int64))
-        self._latest: list[Tensor] = []  # the last training call's indices and error
+        self._latest: list[Any] = []  # the last training call's indices and error
         per_call = codebook_size * (dim if recipe == "reference" else shape[1])
         self._calls: deque[_Call] = deque(maxlen=min(max(_VALUES_KEPT // per_call, 8), _CALLS_KEPT))
 
@@ -132,15 +138,17 @@ class MultiTokenQuantizer(Channel):
             quantized, indices = quantized.where(mask[..., None], 0), indices * mask[..., None]
         if self._on_kernels and not tracing:
             # In a list, autograd does not take the codes for an input that is being returned.
-            quantized, error = _StraightThrough.apply(exact, [quantized])
+            quantized, loss, error = _StraightThrough.apply(exact, [quantized], self.commitment)
         else:
-            error = (exact - quantized).square().sum() / torch.sym_max(exact.numel(), 1)
+            error = (exact - quantized).square().sum().div(torch.sym_max(exact.numel(), 1))
             quantized = quantized + (exact - exact.detach())
+            loss, error = self.commitment * error, error.detach()
         if mask is not None:
-            error = error * mask.numel() / mask.sum().clamp(min=1)
+            padded = mask.numel() / mask.sum().clamp(min=1)
+            loss, error = loss * padded, error * padded
         if self.training and not tracing and len(segments):
-            self._latest[:] = indices if mask is None else indices[mask], error.detach()
-        return Transmission(quantized.to(latents.dtype), indices, self.commitment * error)
+            self._latest[:] = indices if mask is None else indices[mask], error
+        return Transmission(quantized.to(latents.dtype), indices, loss)
 
     def decode(self, indices: Tensor) -> Tensor:
         """(..., tokens) -> (..., dim)."""
@@ -159,7 +167,7 @@ class MultiTokenQuantizer(Channel):
         # One token of each vector, in turn, makes as many look-ups for every N.
         turns = torch.arange(len(rows), device=rows.device) % self.tokens
         return {
-            "quantisation_loss": error,
+            "quantisation_loss": torch.as_tensor(error, dtype=torch.float32),
             "counts": count_codes(rows.flatten(), size),
             "counts_equal": count_codes(rows.gather(1, turns[:, None])[:, 0], size),
             "codebook": self.codebook.clone(),
