@@ -140,7 +140,7 @@ class MultiTokenQuantizer(Channel):
             # In a list, autograd does not take the codes for an input that is being returned.
             quantized, loss, error = _StraightThrough.apply(exact, [quantized], self.commitment)
         else:
-            error = (exact - quantized).square().sum().div(torch.sym_max(exact.numel(), 1))
+            error = (exact - quantized).square().sum() / max(exact.numel(), 1)
             quantized = quantized + (exact - exact.detach())
             loss, error = self.commitment * error, error.detach()
         if mask is not None:
