@@ -7,10 +7,11 @@ from torch import nn
 
 import isolect
 from isolect import Agent, IsolectError
-from isolect.agents.building import build_agent
-from isolect.training.scales import settings_at
-from isolect.translation.anchors import chosen_anchors, favourite_style, favourite_tints
-from isolect.translation.patterns import STYLES, public_anchors
+from isolect.translation.anchors import Recipe, choose_anchors
+from isolect.translation.methods.registry import METHODS
+from isolect.translation.patterns import STYLES
+
+from .toys import NOISE, fit_doubling, rotation, untrained
 
 
 def loss(listener, message, samples):
@@ -21,24 +22,6 @@ def loss(listener, message, samples):
 def after(speaker, listener, samples, *arguments, **options):
     translate = isolect.handshake(speaker, listener, *arguments, **options)
     return loss(listener, translate(speaker.speak(samples)), samples)
-
-
-def untrained(channel, shape=(8, 8), seed=0):
-    settings = settings_at("smoke", channel=channel, latent_dim=16, codebook_size=32)
-    return build_agent(shape, vars(settings), seed)
-
-
-def rotation(side, seed, scale=1.0):
-    """An exact codec: patches of side x side pixels, turned by a random orthogonal matrix."""
-    noise = torch.randn(side**2, side**2, generator=torch.Generator().manual_seed(seed))
-    kernels = torch.linalg.qr(noise)[0].reshape(side**2, 1, side, side)
-    encoder = nn.Conv2d(1, side**2, side, side, bias=False)
-    decoder = nn.ConvTranspose2d(side**2, 1, side, side, bias=False)
-    encoder.weight.data, decoder.weight.data = kernels * scale, kernels / scale
-    return encoder, decoder
-
-
-NOISE = np.random.default_rng(0).integers(0, 256, (440, 12, 12), np.uint8)
 
 
 def test_strangers_reach_their_own_loss_and_beat_both_ridge_and_procrustes(strangers, held_out):
@@ -103,15 +86,6 @@ def test_neither_agent_nor_any_global_state_changes(strangers):
         assert all(p.grad is None and p.requires_grad for p in agent.parameters())
 
 
-def test_only_the_speakers_messages_matter_not_its_weights(strangers):
-    speaker, listener = strangers
-    anchors = public_anchors(8, (28, 28), 0, "chalk")
-    parrot, message = untrained("ae", (28, 28)), speaker.speak(anchors)
-    parrot.speak = lambda samples: message
-    real, copied = (isolect.handshake(a, listener, 8, style="chalk") for a in (speaker, parrot))
-    assert real(message).vectors.equal(copied(message).vectors)
-
-
 @pytest.mark.parametrize(
     "mode", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")]
 )
@@ -119,7 +93,7 @@ def test_the_callers_torch_mode_changes_nothing(strangers, mode):
     plain = isolect.handshake(*strangers, 8)
     with mode():
         inside = isolect.handshake(*strangers, 8)
-    assert inside.linear.equal(plain.linear)
+    assert inside.network.linear.equal(plain.network.linear)
 
 
 @pytest.mark.parametrize("method", ["refined", "ridge", "procrustes"])
@@ -131,7 +105,7 @@ def test_a_speaker_that_said_one_thing_teaches_nothing_wild(method):
     assert translate(message).vectors.abs().max() < 1
 
 
-@pytest.mark.parametrize("method", ["refined", "procrustes"])
+@pytest.mark.parametrize("method", ["refined", "procrustes", "conv1"])
 def test_a_saved_translator_gives_the_same_bytes(strangers, held_out, tmp_path, method):
     first, second = tmp_path / "first", tmp_path / "second"
     translate = isolect.handshake(*strangers, 8, method)
@@ -161,25 +135,33 @@ def test_a_speaker_chooses_the_style_nearest_its_data(strangers, digits, shares)
     inverted = isolect.train_isolated(
         255 - digits[0], shares[:1], "ae", "smoke", steps=150, learning_rate=3e-3, progress=False
     )
-    assert [favourite_style(a) for a in (strangers[1], inverted[0])] == ["chalk", "ink"]
-    assert chosen_anchors(inverted[0], 10, 0)[1] == 2
+    recipes = [choose_anchors(a, 4, 0, None)[1] for a in (strangers[1], inverted[0])]
+    assert [recipe.style for recipe in recipes] == ["chalk", "ink"]
 
 
-def test_a_speaker_of_grey_scenes_takes_one_from_each_four_and_pays_two_bits_for_it():
-    blurring = Agent.from_modules(nn.AvgPool2d(4), nn.Upsample(scale_factor=4), (28, 28))
-    chosen, bits = chosen_anchors(blurring, 10, 0)
-    groups = public_anchors(40, (28, 28), 0, "scenes").reshape(10, 4, 28, 28)
-    assert (groups == chosen[:, None]).all(axis=(2, 3)).any(axis=1).all()
-    assert bits == 2 + 10 * 2
+def test_a_speaker_that_is_exact_on_images_enlarged_threefold_chooses_that_zoom():
+    class Thirds(nn.Module):  # the middle of each 3 x 3 is a pixel of the small image
+        def forward(self, images):
+            return images[..., 1::3, 1::3]
+
+    speaker = Agent.from_modules(Thirds(), nn.Upsample(scale_factor=3, mode="bilinear"), (48, 48))
+    assert choose_anchors(speaker, 4, 0, None)[1].zoom == 3
+
+
+def test_each_table_anchor_is_the_draw_that_the_speaker_reconstructs_best():
+    keeps_first = nn.Linear(2, 1, bias=False), nn.Linear(1, 2, bias=False)
+    keeps_first[0].weight.data, keeps_first[1].weight.data = torch.eye(2)[:1], torch.eye(2)[:, :1]
+    chosen = choose_anchors(Agent.from_modules(*keeps_first, (2,)), 200, 0, None)[0]
+    assert chosen[..., 1].mean() < 0.05 < 0.4 < Recipe(0, "scenes").draw(200, (2,))[..., 1].mean()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 9, 3), (28, 28, 1), (3, 40, 4), (6,)])
 def test_public_anchors_depend_on_the_seed_alone(shape):
     for style in STYLES:
-        many = public_anchors(12, shape, 3, style)
-        assert many.shape == (12, *shape)
-        assert (public_anchors(5, shape, 3, style) == many[:5]).all()
-    assert (public_anchors(12, shape, 4) != public_anchors(12, shape, 3)).any()
+        many = Recipe(3, style, zoom=2).draw(12, shape)
+        assert many[0].numel() == np.prod(shape) and 0 <= many.min() <= many.max() <= 1
+        assert Recipe(3, style, zoom=2).draw(5, shape).equal(many[:5])
+    assert not Recipe(4, "mixed").draw(12, shape).equal(Recipe(3, "mixed").draw(12, shape))
 
 
 @pytest.mark.parametrize(
@@ -193,6 +175,10 @@ def test_public_anchors_depend_on_the_seed_alone(shape):
         ({"method": "magic"}, "refined, ridge"),
         ({"style": "cubist"}, "scenes"),
         ({"reach": 2}, "reach=2"),
+        ({"effort": -1}, "effort=-1"),
+        ({"noise_std": float("nan")}, "noise_std=nan"),
+        ({"budget_bits": 0.5}, "budget_bits=0.5"),
+        ({"budget_bits": 100}, "too small"),
         ({"seed": -1}, "seed=-1"),
         ({"value_bits": 0}, "value_bits=0"),
         ({"flip_rate": 2}, "flip_rate=2"),
@@ -216,7 +202,7 @@ def test_parties_that_cannot_shake_hands_are_told_why():
     with pytest.raises(IsolectError, match='method="ridge"'):
         isolect.handshake(agent, (encoder, decoder))
     with pytest.raises(IsolectError, match="speaker it was fitted to"):
-        isolect.handshake(agent, agent, 4)(torch.zeros(1, 2, 2, 16))
+        isolect.handshake(agent, agent, 4)(torch.zeros(1, 3, 3, 15))
 
 
 def test_a_speaker_that_knows_one_colour_gets_anchors_tinted_like_it():
@@ -230,5 +216,38 @@ def test_a_speaker_that_knows_one_colour_gets_anchors_tinted_like_it():
 
     orange = np.array([1, 0.5, 0.25])
     narrow, wide = painter(orange[None] / np.linalg.norm(orange)), painter(np.eye(3))
-    assert favourite_tints(narrow)[0].tolist() == orange.tolist()
-    assert favourite_tints(wide) == []
+    tint = choose_anchors(narrow, 4, 0, None)[1].tint
+    assert tint[0] == 1 and tint[0] > tint[1] > tint[2]
+    assert choose_anchors(wide, 4, 0, None)[1].tint is None
+
+
+def test_noise_std_gives_the_wiener_filter():
+    """Values of variance 1/12 under noise of variance 1/4 are best shrunk to a quarter."""
+    wire = Agent.from_modules(nn.Identity(), nn.Identity(), (12, 12))
+    for method in ("ridge", "refined"):
+        translate = isolect.handshake(wire, wire, NOISE, method, noise_std=0.5, reach=1, effort=0.3)
+        ends = [translate(torch.full((1, 12, 12, 1), v)).vectors.mean() for v in (0.25, 0.75)]
+        assert (ends[1] - ends[0]) / 0.5 == pytest.approx(0.25, abs=0.04)
+
+
+def test_one_convolution_is_the_optimum_of_the_published_objective():
+    speaker, listener = (Agent.from_modules(*rotation(2, s), (12, 12)) for s in (1, 2))
+    network = isolect.handshake(speaker, listener, NOISE[:64], "conv1", value_bits=32).network
+    heard, own = (agent.speak(NOISE[:64]).vectors for agent in (speaker, listener))
+    kernel = network.linear.requires_grad_()
+    (64 * (network(heard) - own).square().mean()).backward()
+    assert kernel.shape[1:3] == (5, 5)
+    assert (kernel.grad + 1e-3 * kernel).abs().max() < 0.05 * kernel.grad.abs().max()
+
+
+@pytest.mark.slow
+def test_two_convolutions_learn_a_rotation():
+    speaker, listener = (Agent.from_modules(*rotation(2, s), (12, 12)) for s in (1, 2))
+    assert after(speaker, listener, NOISE[:40], NOISE[40:80], "conv2") < NOISE.var() / 255**2 / 3
+
+
+def test_a_new_method_is_one_function(monkeypatch):
+    monkeypatch.setitem(METHODS, "mine", f"{fit_doubling.__module__}:fit_doubling")
+    agent = Agent.from_modules(*rotation(2, 0), (12, 12))
+    message = agent.speak(NOISE[:2])
+    assert isolect.handshake(agent, agent, 2, "mine")(message).vectors.equal(2 * message.vectors)

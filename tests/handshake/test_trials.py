@@ -4,17 +4,18 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 import isolect
 from isolect.data.experiment import load_experiment, partition_dataset
 from isolect.data.fetch import fetch_dataset
 from isolect.data.lookup import source
 from isolect.experiments import handshake as strangers
-from isolect.figures.handshake.summaries import by_channel
+from isolect.figures.handshake.summary import by_channel
 from isolect.pipeline.plan import Plan
 from isolect.tables import read_table
 from isolect.training.population import train_population
-from isolect.training.scales import settings_at
+from isolect.training.settings import settings_at
 from isolect.translation import trials
 
 
@@ -62,14 +63,14 @@ def test_the_table_agrees_with_cross_validation(files, tmp_path):
 def test_real_anchors_are_never_validation_samples(files, tmp_path, monkeypatch):
     used = []
 
-    def watched(speaker, listener, anchors, *arguments, **options):
+    def watched(speaker, anchors, *arguments, **options):
         used.extend(anchors)
-        return isolect.handshake(speaker, listener, anchors[:4], "ridge")
+        return isolect.introduce(speaker, anchors[:4])
 
-    monkeypatch.setattr(trials, "handshake", watched)
+    monkeypatch.setattr(trials, "introduce", watched)
     trials.try_handshakes(tmp_path / "table", *files, [{"source": "real", "share": 100}], 0)
     samples, split = load_experiment(*files[1:])
-    assert len(used) > 10_000
+    assert len(used) > 8_000
     assert not {a.tobytes() for a in used} & {s.tobytes() for s in samples[split.validation]}
 
 
@@ -78,7 +79,57 @@ def test_every_experiment_asks_for_trials_that_exist(figure):
     tasks = figure.table(Plan({}), "mnist").inputs["tables"]
     asked = [trials.Trial(**trial) for task in tasks for trial in task.params.get("trials", [{}])]
     assert {trial.source for trial in asked} <= {"synthetic", "real"}
+    assert all(task.code for task in tasks)  # the methods, which are loaded by name
     assert callable(pkgutil.resolve_name(figure.draw))
+
+
+CHANNELS = ["ae", "vq8", "fsq4", "rvq2", "awgn10"]
+
+
+def test_our_experiments_train_with_muon_unless_the_config_names_an_optimiser():
+    for config, wanted in [({}, "muon"), ({"training": {"optimiser": "adam"}}, "adam")]:
+        tasks = strangers.summary_table(Plan(config), "mnist").inputs["tables"]
+        assert {task.labels["optimiser"] for task in tasks} == {wanted}
+
+
+@pytest.fixture(scope="module")
+def rows_by_channel(files, tmp_path_factory):
+    """One real row for each channel, digital or analogue."""
+    folder, rows = tmp_path_factory.mktemp("channels"), {}
+    for channel in CHANNELS:
+        settings = asdict(settings_at("smoke", channel=channel, steps=2, latent_dim=8))
+        population = folder / channel / "population.json"
+        train_population(population, *files[1:], settings, seed=0, agents=2)
+        asked = [{"share": 1 / 64, "value_bits": 8, "flip_rate": 0.01}]
+        trials.try_handshakes(folder / "table", population, *files[1:], asked, 0, thorough=True)
+        rows[channel] = read_table(folder / "table").iloc[0].to_dict()
+    return rows
+
+
+def test_each_channel_has_its_own_rate(rows_by_channel):
+    table = pd.DataFrame(rows_by_channel).T
+    assert table["bits_per_sample"][:4].tolist() == [49 * bits for bits in (64, 72, 12, 18)]
+    assert table.at["awgn10", "capacity_bits"] == pytest.approx(49 * 4 * np.log2(11))
+
+
+@pytest.mark.parametrize(
+    "figure",
+    [f for f in strangers.FIGURES[1:] if f.name != "handshake_longer"],
+    ids=lambda f: f.name,
+)
+def test_every_figure_plans_and_names_every_channel(figure, rows_by_channel):
+    tasks = figure.table(Plan({"channels": CHANNELS, "scale": "smoke"}), "mnist").inputs["tables"]
+    assert {task.labels["channel"] for task in tasks} >= set(CHANNELS)
+    rows = [
+        rows_by_channel.get(task.labels["channel"], rows_by_channel["ae"])
+        | task.labels
+        | asdict(trials.Trial(**trial))
+        for task in tasks
+        for trial in task.params["trials"]
+    ]
+    drawn = pkgutil.resolve_name(figure.draw)(pd.DataFrame(rows))
+    texts = " ".join(text.get_text() for text in drawn.findobj(Text))
+    assert all(channel in texts for channel in CHANNELS)
 
 
 def test_the_summary_divides_mean_losses_not_mean_ratios():

@@ -1,134 +1,166 @@
 """Beyond the paper: a handshake between strangers, and what it lets us measure."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from isolect.experiments.paper_strangers import CODEBOOK_SIZES
-from isolect.experiments.sweeps import LOW_OVERLAP, labelled, token_channels
+from isolect.experiments.sweeps import CODEBOOK_SIZES, LOW_OVERLAP, labelled, token_channels
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.tasks import Task
+from isolect.translation.methods.registry import METHODS
 
-RING = 4  # agents in the sweeps; three seeds then visit all twelve of their pairs
+RING, SUMMARY_RING = 3, 5  # agents, each of which speaks to one other
 SWEEP_SAMPLES = 250
-SHARES = (1 / 32, 1 / 8, 1 / 2, 1.0)  # of the usual anchors: 4, 16, 64 and 128 images
+SHARES = (1 / 32, 1 / 8, 1.0)  # of the usual anchors: 4, 16 and 128 images
+QUICK = {"share": 1 / 2, "effort": 0.5}  # the handshake of sweeps and studies
 VALUE_BITS = (1, 2, 4, 8)
 NARROW_LATENTS = (2, 4, 8, 16)
-FLIP_RATES = (0.0, 0.001, 0.01, 0.03, 0.1)
+FLIP_RATES = (0.0, 0.001, 0.01, 0.1)
 BETAS = (0.01, 0.1, 1.0, 10.0)
 LONGER = 5  # times the scale's steps
 
-Trials = Sequence[dict[str, Any]]  # the fields of evaluation.handshake.trials.Trial
-DEFAULT: Trials = [{}]
+Trials = Sequence[dict[str, Any]]  # the fields of translation.trials.Trial
+
+
+def _evaluate(
+    plan: Plan, step: str, population: Task, methods: Iterable[str], **params: Any
+) -> Task:
+    task = plan.evaluate(f"isolect.translation.trials:{step}", population, **params)
+    return replace(task, code=sorted({METHODS[name] for name in methods}))
 
 
 def _tried(
     plan: Plan,
     dataset: str,
     channels: Iterable[str],
-    trials: Trials,
+    trials: Trials = (QUICK,),
     *,
     overlap: float = LOW_OVERLAP,
-    everyone: bool = False,
+    agents: int | None = RING,
+    most_samples: int = SWEEP_SAMPLES,
     thorough: bool = False,
-    shared: bool = True,
     **changes: Any,
 ) -> list[Task]:
-    """The trials for each channel and seed: on all agents and samples, or on a few of each.
-
-    `shared` populations are the paper's figures' too; of the others, only the ring is trained.
-    """
-    agents = None if shared else RING
-    scope = {} if everyone else {"agents": 2 if plan.smoke else RING, "most_samples": SWEEP_SAMPLES}
+    """The trials for each channel and seed, among the first `agents`."""
+    if plan.smoke:
+        trials = [{**trial, "share": min(trial.get("share", 1), 1 / 8)} for trial in trials]
     return [
-        plan.evaluate(
-            "isolect.translation.trials:try_handshakes",
-            plan.population(dataset, channel, overlap, seed, agents, **changes),
-            trials=[{"share": 1 / 8, **trial} for trial in trials] if plan.smoke else list(trials),
+        _evaluate(
+            plan,
+            "try_handshakes",
+            _population(plan, dataset, channel, seed, overlap, agents, **changes),
+            [trial.get("method", "refined") for trial in trials],
+            trials=list(trials),
             seed=seed,
+            most_samples=most_samples,
             thorough=thorough,
-            **scope,
         )
         for channel in channels
         for seed in plan.seeds
     ]
 
 
-def _against_baselines(shares: Sequence[float], retrained: Iterable[float]) -> Trials:
-    """Ours and Procrustes at each share; relative representations, which cost most, at a few."""
-    methods: Trials = [{}, {"method": "procrustes"}, {"method": "procrustes", "source": "real"}]
+def _population(
+    plan: Plan,
+    dataset: str,
+    channel: str,
+    seed: int,
+    overlap: float,
+    agents: int | None,
+    **changes: Any,
+) -> Task:
+    agents = 2 if plan.smoke and agents else agents
+    changes = {"optimiser": plan.own_optimiser, **changes}
+    return plan.population(dataset, channel, overlap, seed, agents, **changes)
+
+
+def _shares(plan: Plan, shares: Sequence[float]) -> Sequence[float]:
+    return SHARES[:2] if plan.smoke else shares
+
+
+def _against_baselines(shares: Sequence[float], **ours: Any) -> Trials:
+    """Ours and Procrustes at each share; the baselines that cost most at the largest."""
+    methods = [ours, {"method": "procrustes"}, {"method": "procrustes", "source": "real"}]
     return [
         *({**method, "share": share} for method in methods for share in shares),
-        *({"method": "relative", "source": "real", "share": share} for share in retrained),
+        *({"method": m, "source": "real", "share": shares[-1]} for m in ("conv1", "relative")),
     ]
 
 
-def _headline_trials(plan: Plan) -> Trials:
-    shares = SHARES[:2] if plan.smoke else SHARES[1::2]
-    return _against_baselines(shares, shares[-1:])
-
-
-def _extremes(plan: Plan) -> list[str]:
-    """The first and last channel compared: `ae` and `vq32`, unless the config names others."""
-    return list(dict.fromkeys([plan.channels[0], plan.channels[-1]]))
+def _headline(plan: Plan, dataset: str, **changes: Any) -> list[Task]:
+    trials = _against_baselines(_shares(plan, SHARES[1:]))
+    return _tried(plan, dataset, plan.channels, trials, most_samples=500, thorough=True, **changes)
 
 
 def understanding_table(plan: Plan, dataset: str) -> Task:
+    """On the very agents of Fig. 5, so that a study's columns describe the same pairs."""
+    optimiser = plan.settings(dataset, "ae").optimiser
+    scope: dict[str, Any] = {"agents": None, "most_samples": 500, "optimiser": optimiser}
     tasks = [
-        _tried(plan, dataset, plan.channels, DEFAULT, overlap=p, everyone=True, thorough=True)
-        for p in plan.overlaps(dataset)
+        task
+        for overlap in plan.overlaps(dataset)
+        for task in _tried(plan, dataset, plan.channels, overlap=overlap, thorough=True, **scope)
     ]
-    return plan.collect(f"understanding_{dataset}", [task for some in tasks for task in some])
+    return plan.collect(f"understanding_{dataset}", tasks)
 
 
 def summary_table(plan: Plan, dataset: str) -> Task:
-    trials = _headline_trials(plan)
-    tasks = _tried(plan, dataset, _extremes(plan), trials, everyone=True, thorough=True)
-    return plan.collect(f"handshake_summary_{dataset}", tasks)
+    return plan.collect(
+        f"handshake_summary_{dataset}", _headline(plan, dataset, agents=SUMMARY_RING)
+    )
 
 
 def longer_table(plan: Plan, dataset: str) -> Task:
-    trials, steps = _headline_trials(plan), LONGER * plan.settings(dataset, "ae").steps
-    scope = {"everyone": True, "thorough": True, "shared": False}
-    tasks = _tried(plan, dataset, _extremes(plan), trials, **scope, steps=steps)
+    tasks = _headline(plan, dataset, agents=2, steps=LONGER * plan.settings(dataset, "ae").steps)
     return plan.collect(f"handshake_longer_{dataset}", tasks)
 
 
 def picture_table(plan: Plan, dataset: str) -> Task:
-    population = plan.population(dataset, plan.channels[-1], LOW_OVERLAP, plan.seeds[0])
-    task = plan.evaluate("isolect.translation.pictures:picture_handshake", population)
-    return plan.collect(f"handshake_pictures_{dataset}", [task])
+    """On Fig. 5's agents too, beside which a report shows it."""
+    effort = QUICK["effort"] if plan.smoke else 1.0
+    populations = [plan.population(dataset, c, LOW_OVERLAP, plan.seeds[0]) for c in plan.channels]
+    tasks = [
+        _evaluate(plan, "picture_handshake", p, ["refined"], effort=effort) for p in populations
+    ]
+    return plan.collect(f"handshake_pictures_{dataset}", tasks)
 
 
 def handshake_table(plan: Plan, dataset: str) -> Task:
-    shares = SHARES[:2] if plan.smoke else SHARES
-    variants: Trials = [{"source": "real"}, {"method": "ridge"}, {"method": "ridge", "reach": 1}]
+    shares, effort = _shares(plan, SHARES), QUICK["effort"]
+    ours: Trials = [
+        {"source": "real", "effort": effort},
+        {"method": "ridge"},
+        {"method": "ridge", "reach": 1},
+    ]
     trials = [
-        *_against_baselines(shares, shares[1::2]),
-        *({**variant, "share": share} for variant in variants for share in shares),
+        *_against_baselines(shares, effort=effort),
+        *({**variant, "share": share} for variant in ours for share in shares),
     ]
     return plan.collect(f"handshake_{dataset}", _tried(plan, dataset, plan.channels, trials))
 
 
 def controls_table(plan: Plan, dataset: str) -> Task:
-    apart = _tried(plan, dataset, plan.channels, DEFAULT)
-    alike = _tried(plan, dataset, plan.channels, DEFAULT, shared=False, common_init=True)
+    apart = _tried(plan, dataset, plan.channels, thorough=True)
+    alike = _tried(plan, dataset, plan.channels, common_init=True)
     return plan.collect(f"controls_{dataset}", apart + alike)
 
 
 def rate_table(plan: Plan, dataset: str) -> Task:
-    rounded = [{"value_bits": bits} for bits in plan.thin(VALUE_BITS)]
-    tasks = labelled(_tried(plan, dataset, ["ae"], rounded, thorough=True), sweep="rounding")
+    def sweep(name: str, channels: Iterable[str], *bits: int, **changes: Any) -> list[Task]:
+        trials = [{**QUICK, "value_bits": each} for each in bits] or [QUICK]
+        return labelled(
+            _tried(plan, dataset, channels, trials, thorough=True, **changes), sweep=name
+        )
+
+    tokens = token_channels(plan, dataset)
+    tasks = sweep("channels", [name for name in plan.channels if name not in tokens])
+    tasks += sweep("tokens", tokens) + sweep("rounding", ["ae"], *plan.thin(VALUE_BITS))
     # Rounding a wide latent is a wasteful way to save bits; a narrow one is the fair rival.
     for dim in plan.thin(NARROW_LATENTS):
-        scope: dict[str, Any] = {"thorough": True, "shared": False, "latent_dim": dim}
-        narrow = _tried(plan, dataset, ["ae"], [{"value_bits": 4}], **scope)
-        tasks += labelled(narrow, sweep="narrowing")
-    by_tokens = _tried(plan, dataset, token_channels(plan, dataset), DEFAULT, thorough=True)
-    tasks += labelled(by_tokens, sweep="tokens")
+        tasks += sweep("narrowing", ["ae"], 4, latent_dim=dim)
     for size in plan.thin(CODEBOOK_SIZES):
-        sized = _tried(plan, dataset, ["vq1"], DEFAULT, thorough=True, codebook_size=size)
-        tasks += labelled(sized, sweep="codebook")
+        tasks += sweep("codebook", ["vq1"], codebook_size=size)
     return plan.collect(f"rate_distortion_{dataset}", tasks)
 
 
@@ -136,27 +168,27 @@ def noise_table(plan: Plan, dataset: str) -> Task:
     tasks = []
     for channel in plan.channels:
         # At 4 bits a value, `ae` sends about as many bits as `vq32` does.
-        precisions = (8, 4) if channel == "ae" else (8,)
-        rates = plan.thin(FLIP_RATES)
-        trials = [{"value_bits": bits, "flip_rate": rate} for bits in precisions for rate in rates]
+        precisions, rates = (8, 4) if channel == "ae" else (8,), plan.thin(FLIP_RATES)
+        trials = [{**QUICK, "value_bits": b, "flip_rate": r} for b in precisions for r in rates]
         tasks += _tried(plan, dataset, [channel], trials)
     return plan.collect(f"noise_{dataset}", tasks)
 
 
 def beta_table(plan: Plan, dataset: str) -> Task:
-    tasks = _tried(plan, dataset, [name for name in plan.channels if name != "vae"], DEFAULT)
+    tasks = _tried(plan, dataset, [name for name in plan.channels if name != "vae"], thorough=True)
     for beta in plan.thin(BETAS):
-        tasks += _tried(plan, dataset, ["vae"], DEFAULT, shared=False, beta=beta)
+        tasks += _tried(plan, dataset, ["vae"], beta=beta)
     return plan.collect(f"why_vae_{dataset}", tasks)
 
 
 _DRAW = "isolect.figures.handshake"
+_RING = f"At overlap 0.1, among the first {RING} agents, each speaking to one other"
 _SCOPE = (
-    f"At overlap 0.1, among the first {RING} agents, each speaking to one other, on up to "
-    f"{SWEEP_SAMPLES} validation samples."
+    f"{_RING}, on up to {SWEEP_SAMPLES} validation samples, after a quick handshake (half the "
+    "anchors, half the effort)."
 )
 _SUMMARY = (
-    "Each agent speaks to one other. (a) Loss between strangers as a multiple of the speakers' "
+    "(a) Loss between strangers as a multiple of the speakers' "
     "loss with their own listeners, beside published baselines on the same agents. Dots are "
     "seeds. (b) How often a listener's picture is nearer the right sample than the distractors."
 )
@@ -167,24 +199,26 @@ FIGURES = [
         picture_table,
         f"{_DRAW}.pictures:draw",
         "A stranger, before and after the handshake",
-        "The first agent describes the first validation sample of each class to the second. They "
-        "were trained apart, at overlap 0.1, and shared no real data during the handshake.",
+        "For each channel, the pair of strangers whose loss is the median. They were trained "
+        "apart, at overlap 0.1, and shared no real data during the handshake.",
     ),
     Figure(
         "handshake_summary",
         summary_table,
         f"{_DRAW}.summary:draw",
         "The handshake in short",
-        f"At overlap 0.1. {_SUMMARY}",
+        f"At overlap 0.1, among the first {SUMMARY_RING} agents, each speaking to one other. "
+        f"{_SUMMARY}",
     ),
     Figure(
         "handshake",
         handshake_table,
         f"{_DRAW}.methods:draw",
         "The handshake, by method and cost",
-        f"{_SCOPE} Above, loss against anchors; below, against all the bits that the handshake "
-        "sent. The band is the cost of sending the speaker's decoder instead, from 8 to 32 bits a "
-        "weight. Relative representations need a retrained decoder; the others change no agent.",
+        f"{_RING}; refined at half effort. Above, loss against anchors; below, against the "
+        "packet's bits. The band is the cost of sending the speaker's decoder instead, from 8 to "
+        "32 bits a weight. Relative representations need a retrained decoder; the others change "
+        "no agent.",
     ),
     Figure(
         "controls",
@@ -199,9 +233,10 @@ FIGURES = [
         rate_table,
         f"{_DRAW}.rates:draw",
         "Rate and distortion after the handshake",
-        f"{_SCOPE} (a) Bits as sent. (b) With an ideal code for each token or value, which ignores "
-        "how neighbours depend on each other. ae is rounded after training. The upright line is "
-        "the sample itself, sent without loss. Handshake bits are not included.",
+        f"{_SCOPE} (a) Bits as sent. (b) The real size of entropy-coded bytes, with a code for "
+        "each token or value that ignores its neighbours; unrounded values stay float32. An analogue "
+        "channel stands at its capacity. The upright line is the sample itself, sent without "
+        "loss. The packet's bits are not included.",
     ),
     Figure(
         "noise",
@@ -224,8 +259,9 @@ FIGURES = [
         understanding_table,
         f"{_DRAW}.understanding:draw",
         "Strangers before and after the handshake",
-        "Each agent speaks to one other. (a, b) Loss against overlap, before and after a handshake "
-        "that shares no real data. (c) The loss afterwards against the size of one message.",
+        "Each agent speaks to one other. (a, b) Loss against overlap, before and after a quick "
+        "handshake that shares no real data. (c) The loss afterwards against the size of one "
+        "message; an analogue channel stands at its capacity.",
         default=False,
     ),
     Figure(
@@ -233,13 +269,13 @@ FIGURES = [
         longer_table,
         f"{_DRAW}.summary:draw",
         "The handshake between agents trained five times as long",
-        f"At overlap 0.1, among the first {RING} agents. {_SUMMARY}",
+        f"At overlap 0.1, between the first two agents, both ways. {_SUMMARY}",
         default=False,
     ),
 ]
 
 SUMMARIES = {
-    "understanding": f"{_DRAW}.summaries:by_channel",
-    "handshake_summary": f"{_DRAW}.summaries:by_channel",
-    "handshake_longer": f"{_DRAW}.summaries:by_channel",
+    "understanding": f"{_DRAW}.summary:by_channel",
+    "handshake_summary": f"{_DRAW}.summary:by_channel",
+    "handshake_longer": f"{_DRAW}.summary:by_channel",
 }

@@ -1,50 +1,53 @@
-"""Samples that any two agents can make from a public seed, without having seen any data."""
+"""Samples that any two parties can draw from a public seed, without having seen any data."""
 
-from functools import lru_cache
-from itertools import cycle, product
+from functools import cache, lru_cache
+from itertools import cycle
+from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.random import Generator
+from PIL import Image
+from torch.nn import functional
 
 from isolect.agents.samples import Shape, grid_shape
 
+ISOLECT_FILES = ["photographs"]
 _PIXELS_PER_STROKE = 260
 _STROKE_SPAN = 28  # pixels: textures keep their size, so a larger image holds more of them
 _MARGIN = 0.07  # of each side, which a pen leaves blank
-_HUE_KEPT = 0.25  # of an image's own colour, under a tint
-# 61 colours at full brightness, in steps of a quarter.
-TINTS = np.array([colour for colour in product(range(5), repeat=3) if max(colour) == 4]) / 4
+_SMALLEST_CROP = 0.3  # of a photograph's short side
+_BACKDROPS = 0.3  # of the scenes
 
 
-@lru_cache(maxsize=8)
-def public_anchors(count: int, shape: Shape, seed: int = 0, style: str = "mixed") -> np.ndarray:
-    """`count` uint8 images in one of STYLES, or float32 table rows. Fewer are a prefix of more."""
-    random = np.random.default_rng(seed)
-    if len(shape) == 1:
-        anchors = _rows(random, count, *shape)
-    else:
-        anchors = np.empty((count, *shape), np.uint8)
-        for anchor, kind in zip(anchors, cycle(STYLES[style])):
-            anchor[:] = (kind(random, *grid_shape(shape)).clip(0, 1) * 255).round().reshape(shape)
-    anchors.flags.writeable = False  # every caller gets this same array
-    return anchors
+@lru_cache(maxsize=16)
+def public_images(count: int, shape: Shape, seed: int, style: str, zoom: int = 1) -> torch.Tensor:
+    """(count, H, W, C) on the 0..1 scale, drawn `zoom` times smaller and enlarged bilinearly.
+
+    Fewer are a prefix of more. Every caller gets the same tensor, which none may change.
+    """
+    height, width, channels = grid_shape(shape)
+    small = max(1, round(height / zoom)), max(1, round(width / zoom))
+    images = np.empty((count, *small, channels), np.float32)
+    for number, (image, kind) in enumerate(zip(images, cycle(STYLES[style]))):
+        drawn = kind(np.random.default_rng([seed, number]), *small).clip(0, 1)
+        if channels == 1:
+            drawn = drawn.mean(axis=2, keepdims=True)
+        image[:] = drawn[..., np.arange(channels) % drawn.shape[2]]
+    planes = torch.from_numpy(images).permute(0, 3, 1, 2)
+    enlarged = functional.interpolate(planes, (height, width), mode="bilinear")
+    return enlarged.permute(0, 2, 3, 1).clamp(0, 1).contiguous()
 
 
-def tinted(images: np.ndarray, tint: np.ndarray) -> np.ndarray:
-    """uint8 colour images, as if seen through a filter of that colour."""
-    grey = images.mean(axis=-1, keepdims=True)
-    return (grey * tint + _HUE_KEPT * (images - grey)).clip(0, 255).round().astype(np.uint8)
-
-
-def _rows(random: Generator, count: int, columns: int) -> np.ndarray:
+def public_rows(count: int, columns: int, seed: int, draw: int = 0) -> torch.Tensor:
     """Spread around a random level, and clipped: scaled columns often sit at their limits."""
-    levels, spreads, deviations = random.spawn(3)
+    levels, spreads, deviations = np.random.default_rng([seed, draw]).spawn(3)
     level, spread = levels.uniform(0.2, 0.8, (count, 1)), spreads.uniform(0.1, 0.5, (count, 1))
     rows = level + spread * deviations.standard_normal((count, columns))
-    return rows.clip(0, 1).astype(np.float32)
+    return torch.from_numpy(rows.clip(0, 1).astype(np.float32)).view(count, 1, 1, columns)
 
 
-def _chalk(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
+def _chalk(random: Generator, height: int, width: int) -> np.ndarray:
     """Bright strokes on black, along cubic Bezier curves."""
     count = max(1, round(height * width / _PIXELS_PER_STROKE * random.uniform(0.6, 1.4)))
     frame = np.array([height, width])
@@ -56,87 +59,70 @@ def _chalk(random: Generator, height: int, width: int, channels: int) -> np.ndar
     t = np.linspace(0, 1, 4 * _STROKE_SPAN)[:, None]
     bernstein = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
     rows, columns = (bernstein @ controls).astype(int).reshape(-1, 2).T
-    trace = np.zeros((height, width, 1))
+    trace = np.zeros((height, width))
     trace[rows, columns] = 1
     pen = random.uniform(0.8, 1.3)
     # Scaled so that a lone straight stroke peaks at 1 for any pen.
-    blurred = _filtered(trace, _gaussian(height, width, pen)) * pen * np.sqrt(2 * np.pi)
-    return np.repeat((blurred - random.uniform(0.25, 0.55)) * 2.2, channels, axis=2)
+    blurred = _blurred(trace, pen) * pen * np.sqrt(2 * np.pi)
+    return (blurred[..., None] - random.uniform(0.25, 0.55)) * 2.2
 
 
-def _ink(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
+def _ink(random: Generator, height: int, width: int) -> np.ndarray:
     """Dark strokes on white."""
-    return 1 - _chalk(random, height, width, channels)
+    return 1 - _chalk(random, height, width)
 
 
-def _leaves(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
-    """Overlapping patches of colour with fine grain: the dead-leaves model of photographs."""
-    image = np.zeros((height, width, 1)) + _colour(random, channels)
-    for _ in range(random.integers(3, 8)):
-        shape = _noise(random, _gaussian(height, width, random.uniform(1.5, 5)), height, width, 1)
-        cover = ((shape - random.uniform(0.3, 1.3)) * random.uniform(1.5, 4)).clip(0, 1)
-        image += cover * (_colour(random, channels) - image)
-    grain = _noise(random, _power_law(height, width, 1), height, width, 1)
-    return image + random.uniform(0, 0.08) * grain
+def _scene(random: Generator, height: int, width: int) -> np.ndarray:
+    """A photograph, partly covered by another or by a plain backdrop."""
+    behind, before = _photograph(random, height, width), _photograph(random, height, width)
+    if random.random() < _BACKDROPS:
+        before = random.uniform(-0.2, 1.3) + random.normal(0, 0.1, 3) + 0.1 * (before - 0.5)
+    # The last draw, since it alone depends on the size: every zoom then shows the same crops.
+    softness, level, sharpness = random.uniform([0.06, 0, 2], [0.15, 1, 6])
+    blobs = _blurred(random.standard_normal((height, width)), softness * min(height, width, 64))
+    cover = ((blobs - blobs.mean()) / (blobs.std() + 1e-9) - level) * sharpness
+    return behind + cover.clip(0, 1)[..., None] * (before.clip(0, 1) - behind)
 
 
-def _clouds(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
-    """Smooth shading, from faint to strong."""
-    gain = _power_law(height, width, random.uniform(1.2, 2.2))
-    noise = _noise(random, gain, height, width, 1 + channels)
-    shading = noise[..., :1] + random.uniform(0.1, 0.8) * noise[..., 1:]
-    return 0.8 * _colour(random, channels) + random.uniform(0.05, 0.3) * shading
+def _photograph(random: Generator, height: int, width: int) -> np.ndarray:
+    """A random crop in random colours. So few photographs must stand for all."""
+    photograph = _photographs()[random.integers(len(_photographs()))]
+    short = min(photograph.size)
+    smallest = min(1, max(_SMALLEST_CROP, max(height, width) / short))
+    side = short * smallest ** random.random()
+    left, top = random.random(2) * (np.array(photograph.size) - side)
+    across, turned = (height, width), random.random() < 0.5
+    box = left, top, left + side, top + side
+    crop = photograph.resize(across if turned else across[::-1], Image.Resampling.LANCZOS, box)
+    pixels = np.asarray(crop).swapaxes(0, int(turned)) / 255
+    pixels = pixels[:: random.choice([1, -1]), :: random.choice([1, -1])]
+
+    grey = pixels @ np.full((3, 1), 1 / 3)
+    hue, gamma, contrast, brightness = random.normal(0, [1.2, 0.3, 0.3, 0.1])
+    quarter_turn = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]]) / np.sqrt(3)  # about grey
+    colour = (pixels - grey) @ (np.cos(hue) * np.eye(3) + np.sin(hue) * quarter_turn)
+    grey = grey ** np.exp(gamma)
+    grey = 1 - grey if random.random() < 0.25 else grey
+    grey = grey.mean() + brightness + (grey - grey.mean()) * np.exp(contrast)
+    return (grey + random.random() * colour + random.normal(0, 0.03, 3)).clip(0, 1)
 
 
-def _bands(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
-    """Shading that runs along rows and columns, as in horizons, buildings and spectrograms."""
-    gain = _power_law(height, width, random.uniform(1.2, 1.8))
-    noise = _noise(random, gain, height, width, 3)
-    rows, columns = noise[:, :1, :1], noise[:1, :, 1:2]
-    shading = random.uniform(0.05, 0.2) * rows + random.uniform(0.05, 0.2) * columns
-    return 0.6 * _colour(random, channels) + shading + random.uniform(0.01, 0.06) * noise[..., 2:]
+@cache
+def _photographs() -> list[Image.Image]:
+    files = sorted((Path(__file__).parent / "photographs").glob("*.png"))
+    return [Image.open(file).convert("RGB") for file in files]
 
 
-def _objects(random: Generator, height: int, width: int, channels: int) -> np.ndarray:
-    """Shaded shapes on black, as in scans and product photographs."""
-    shape = _noise(random, _gaussian(height, width, random.uniform(3, 6)), height, width, 1)
-    cover = ((shape + random.uniform(0, 1)) * random.uniform(2, 6)).clip(0, 1)
-    return cover * _clouds(random, height, width, channels)
+def _blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+    squares = np.fft.fftfreq(len(image))[:, None] ** 2 + np.fft.rfftfreq(image.shape[1]) ** 2
+    gain = np.exp(-2 * (np.pi * sigma) ** 2 * squares)
+    return np.fft.irfft2(np.fft.rfft2(image) * gain, image.shape)
 
 
 # The kinds of image take turns.
 STYLES = {
-    "scenes": (_leaves, _bands, _clouds, _leaves, _objects),
+    "scenes": (_scene,),
     "chalk": (_chalk,),
     "ink": (_ink,),
-    "mixed": (_chalk, _leaves, _ink, _clouds, _objects),
+    "mixed": (_chalk, _scene, _ink, _scene, _scene),
 }
-
-
-def _colour(random: Generator, channels: int) -> np.ndarray:
-    return random.uniform(0, 1) + random.uniform(0, 0.25) * random.standard_normal(channels)
-
-
-@lru_cache(maxsize=4)
-def _frequencies(height: int, width: int) -> np.ndarray:
-    return np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))[..., None]
-
-
-def _gaussian(height: int, width: int, sigma: float) -> np.ndarray:
-    return np.exp(-2 * (np.pi * sigma * _frequencies(height, width)) ** 2)
-
-
-def _power_law(height: int, width: int, slope: float) -> np.ndarray:
-    return (_frequencies(height, width) + 0.5 / max(height, width)) ** -slope
-
-
-def _filtered(image: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    spectrum = np.fft.rfft2(image, axes=(0, 1)) * gain
-    return np.fft.irfft2(spectrum, image.shape[:2], axes=(0, 1))
-
-
-def _noise(random: Generator, gain: np.ndarray, *shape: int) -> np.ndarray:
-    """Gaussian noise of the given spectrum, with mean 0 and variance 1."""
-    noise = _filtered(random.standard_normal(shape), gain)
-    noise -= noise.mean(axis=(0, 1))
-    return noise / (noise.std() + 1e-12)

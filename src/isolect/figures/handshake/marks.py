@@ -8,31 +8,43 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 
-from isolect.figures.style import BLUE, GREEN, MUTED, PURPLE, VERMILION
+from isolect.figures.style import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
 
 _METHODS = {
     "refined": ("refined", BLUE, "o"),
     "ridge3": ("ridge 3x3", GREEN, "s"),
     "ridge1": ("ridge 1x1", "#8CC63F", "D"),
     "procrustes": ("Procrustes", VERMILION, "^"),
+    "conv1": ("one convolution", ORANGE, "P"),
+    "conv2": ("two convolutions", SKY, "X"),
     "relative": ("relative (retrained decoder)", PURPLE, "v"),
 }
 OWN: dict[str, Any] = {"linestyle": ":", "linewidth": 1}
-BLIND: dict[str, Any] = {"color": MUTED, "linestyle": (0, (5, 2)), "linewidth": 0.9}
 
 
 def variants(table: pd.DataFrame) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
     """The rows of each method and source of anchors, with the keywords of its line."""
     keys = table["method"].mask(table["method"] == "ridge", "ridge" + table["reach"].astype(str))
     found = []
-    for key, (name, colour, marker) in _METHODS.items():
+    for key in sorted(set(keys), key=lambda key: ([*_METHODS, key].index(key), key)):
+        name, colour, marker = _METHODS.get(key, (key, "#882255", "*"))
         for source in ("synthetic", "real"):
             rows = table[(keys == key) & (table["source"] == source)]
-            look = {"label": f"{name}, {source}", "color": colour, "marker": marker}
+            look = {
+                "label": f"{name}, {source.replace('synthetic', 'public')}",
+                "color": colour,
+                "marker": marker,
+            }
             hollow = {"linestyle": "--", "markerfacecolor": "white", "linewidth": 0.9}
             if len(rows):
                 found.append((rows, look | hollow if source == "real" else look))
     return found
+
+
+def with_capacity(table: pd.DataFrame) -> pd.DataFrame:
+    """An analogue channel sends no bits, so on an axis of bits it stands at its capacity."""
+    capacity = table.get("capacity_bits", float("nan"))
+    return table.fillna(dict.fromkeys(["bits_per_sample", "coded_bits"], capacity))
 
 
 def by_seed(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

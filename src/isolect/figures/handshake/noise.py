@@ -3,20 +3,22 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from isolect.figures.controls import LOSS_LABEL, plot_spread
-from isolect.figures.handshake.marks import BLIND, by_seed, log_loss
-from isolect.figures.style import channel_line, in_order, letter, panels, tick_at
+from isolect.figures.controls import BLIND, LOSS_LABEL, plot_spread
+from isolect.figures.handshake.marks import by_seed, log_loss
+from isolect.figures.style import channel_lines, letter, panels, tick_at
 
 
 def draw(table: pd.DataFrame) -> Figure:
     figure, axes = panels(1, 2, 2.9, sharex=True)
     absolute, relative = axes[0]
-    for channel in in_order(table["channel"]):
+    for channel, look in channel_lines(table["channel"]).items():
         precisions = table[table["channel"] == channel].groupby("value_bits")
         for number, (bits, rows) in enumerate(reversed(list(precisions))):
             name = channel if rows["discrete"].all() else f"{channel} at {bits} bits"
             label = f"{name} ({rows['bits_per_sample'].mean():,.0f} bits a sample)"
-            line = channel_line(channel) | {"linestyle": "--" if number else "-"}
+            if rows["bits_per_sample"].isna().all():
+                label = f"{channel} (analogue: no bits to flip)"
+            line = look | {"linestyle": "--" if number else "-"}
             seeds = by_seed(rows, ["flip_rate"]).sort_values("flip_rate")
             seeds["growth"] = seeds["loss"] / seeds.groupby("seed")["loss"].transform("first")
             plot_spread(absolute, seeds, "flip_rate", "loss", label=label, **line)

@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from isolect.figures.controls import LOSS_LABEL
-from isolect.figures.handshake.marks import label_bits, log_loss, note
-from isolect.figures.style import INK, channel_line, letter, panels
+from isolect.figures.handshake.marks import label_bits, log_loss, note, with_capacity
+from isolect.figures.style import INK, channel_lines, legend, letter, panels
 
 # sweep: (the column that varies, its points' text, their offset, whose colour, legend entry)
 _SWEEPS = {
@@ -21,18 +21,25 @@ _PANELS = [
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, axes = panels(1, 2, 3.6, sharex=True, sharey=True)
+    figure, axes = panels(1, 2, 3.8, sharex=True, sharey=True)
+    table, lines = with_capacity(table), {}
+    looks = channel_lines([*table["channel"], *(sweep[3] for sweep in _SWEEPS.values())])
     for ax, (bits, raw, title) in zip(axes[0], _PANELS, strict=True):
-        for sweep, rows in table.groupby("sweep"):
+        table[bits] = table[bits].clip(lower=1)  # a collapsed channel carries no bits
+        for sweep, rows in table[table["sweep"] != "channels"].groupby("sweep"):
             column, text, offset, channel, label = _SWEEPS[str(sweep)]
             points = rows.groupby(column)[[bits, "loss"]].mean().sort_values(bits)
-            points[bits] = points[bits].clip(lower=1)  # a collapsed channel carries no bits
-            line = channel_line(channel)
-            ax.plot(points[bits], points["loss"], label=label, **line)
+            lines[label] = line = looks[channel]
+            ax.plot(points[bits], points["loss"], **line)
             named = points.iloc[[0, -1]] if sweep == "codebook" else points
             for value, point in named.iterrows():
                 note(ax, text.format(value), tuple(point), offset, color=line["color"])
-        ax.axvline(table[raw].mean(), color=INK, linewidth=0.8, label="the sample itself")
+        for name, rows in table[table["sweep"] == "channels"].groupby("channel"):
+            label = f"{name}, at its capacity" if rows["channel_uses"].any() else str(name)
+            ringed = {"linestyle": "", "markersize": 6, "markeredgewidth": 0.7, "mec": INK}
+            lines[label] = looks[str(name)] | ringed
+            ax.plot(rows[bits].mean(), rows["loss"].mean(), **lines[label])
+        ax.axvline(table[raw].mean(), color=INK, linewidth=0.8)
         ax.set(xscale="log", title=title, xlabel="Bits per sample")
         ax.margins(0.09)
         log_loss(ax)
@@ -41,5 +48,5 @@ def draw(table: pd.DataFrame) -> Figure:
         f"{LOSS_LABEL} after the handshake\n(blind guess: {table['blind_loss'].mean():#.2g})"
     )
     letter(axes[0])
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    legend(figure, lines | {"the sample itself": {"color": INK, "linewidth": 0.8}})
     return figure

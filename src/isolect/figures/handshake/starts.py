@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from isolect.figures.controls import LOSS_LABEL
-from isolect.figures.handshake.marks import BLIND, by_seed, note
-from isolect.figures.style import BLUE, INK, MUTED, VERMILION, in_order, letter, panels
+from isolect.figures.controls import BLIND, LOSS_LABEL
+from isolect.figures.handshake.marks import by_seed, note
+from isolect.figures.style import BLUE, INK, MUTED, VERMILION, in_order, letter, panels, tick_names
 
 _BARS = {
     "stranger_shuffled_loss": ("stranger, wrong message", "#cfcfcf"),
@@ -29,7 +29,7 @@ def draw(table: pd.DataFrame) -> Figure:
                 text = f"{each.mean():#.2g}"
                 note(ax, text, (x, each.max()), (0, 4), ha="center", rotation=90, size=5.8)
         ax.axhline(table["blind_loss"].mean(), label="blind guess", **BLIND)
-        ax.set_xticks(range(len(channels)), channels)
+        tick_names(ax, channels)
         ax.set_title(title)
         ax.margins(y=0.16)
     axes[0, 0].set_ylabel(f"{LOSS_LABEL}; dots are seeds")

@@ -3,17 +3,17 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from isolect.figures.controls import LOSS_LABEL
-from isolect.figures.handshake.marks import BLIND, OWN, label_bits, log_loss
-from isolect.figures.style import MUTED, channel_line, in_order, letter, panels
+from isolect.figures.controls import BLIND, LOSS_LABEL
+from isolect.figures.handshake.marks import OWN, label_bits, log_loss, with_capacity
+from isolect.figures.style import MUTED, channel_lines, letter, panels
 
 
 def draw(table: pd.DataFrame) -> Figure:
     figure, axes = panels(1, 3, 2.8, sharey=True)
     before, after, cost = axes[0]
-    for channel in in_order(table["channel"]):
+    table = with_capacity(table)
+    for channel, line in channel_lines(table["channel"]).items():
         means = table[table["channel"] == channel].groupby("overlap").mean(numeric_only=True)
-        line = channel_line(channel)
         before.plot(means["stranger_loss"], label=channel, **line)
         after.plot(means["loss"], **line)
         after.plot(means["own_loss"], color=line["color"], marker="_", **OWN)

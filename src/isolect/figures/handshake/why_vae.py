@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from isolect.figures.controls import LOSS_LABEL, plot_spread
-from isolect.figures.handshake.marks import BLIND, OWN, by_seed
+from isolect.figures.controls import BLIND, LOSS_LABEL, plot_spread
+from isolect.figures.handshake.marks import OWN, by_seed
 from isolect.figures.style import (
     BLUE,
     INK,

@@ -1,81 +1,68 @@
-"""All that a listener has to learn from: the anchors, and what the speaker said about them."""
+"""All that a listener has to learn from: the anchors, and both parties' vectors for them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from isolect.agents.agent import Agent
-from isolect.translation.translator import common_grid, fold, unfold
+from isolect.agents.message import MAX_VALUES
+from isolect.errors import IsolectError
+from isolect.translation.translator import cell_size, common_grid, fold, unfold
+
+Rows = Tensor | slice
 
 
 @dataclass(frozen=True, eq=False)
 class Pilots:
-    """The speaker itself is not here, so no method can learn from more than its messages."""
+    """The speaker itself is not here, so no method can learn from more than its packet."""
 
     listener: Agent  # on whose device the tensors are
     anchors: Tensor  # (n, H, W, C) on the 0..1 scale
     heard: Tensor  # (n, h, w, M): the speaker's vectors for them, as they arrived
     own: Tensor  # the listener's own vectors for them
+    reach: int = 3
+    noise_std: float = 0.0
+    effort: float = 1.0
+    progress: bool = False
+    # The CPU's, so that every device gets the same draws.
+    random: torch.Generator = field(default_factory=lambda: torch.Generator().manual_seed(0))
 
-    @property
-    def shapes(self) -> dict[str, Any]:
-        """The keywords that tell a translator what it takes and gives."""
-        return {
-            "speaker_shape": tuple(self.heard.shape[1:]),
-            "listener_shape": tuple(self.own.shape[1:]),
-        }
+    def __post_init__(self) -> None:
+        rows, columns = cell_size(self.heard.shape[1:], self.grid)
+        stretched = len(self.heard) * rows * columns * self.heard.shape[-1]
+        if stretched * self.grid[0] * self.grid[1] > MAX_VALUES:
+            raise IsolectError(
+                f"On the listener's grid, the anchors' messages are past the limit of "
+                f"{MAX_VALUES:,} values. Use fewer anchors."
+            )
 
     @property
     def grid(self) -> tuple[int, int]:
+        """On which a method maps the speaker's cells to the listener's."""
         return common_grid(self.heard.shape[1:], self.own.shape[1:])
 
     def on_grid(self, vectors: Tensor) -> Tensor:
-        return fold(vectors, self.grid)
+        return fold(vectors, self.grid, cell_size(vectors.shape[1:], self.grid))
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.random).to(self.heard.device)
+
+    def noisy(self, vectors: Tensor) -> Tensor:
+        """The vectors on the grid, after a fresh draw of the channel's noise."""
+        if self.noise_std:
+            vectors = vectors + self.noise_std * self.normal(*vectors.shape)
+        return self.on_grid(vectors)
 
     def draw(self, cells: Tensor) -> Tensor:
-        """The listener's pictures for latents on the common grid, differentiably."""
-        return self.listener.decode(unfold(cells, self.own.shape[1:]))
+        """The listener's pictures for latents on the grid, differentiably."""
+        return self.listener.decode(unfold(cells, cell_size(self.own.shape[1:], self.grid)))
 
-    def squared_errors(self, drawn: Tensor, which: Tensor | slice = slice(None)) -> Tensor:
-        """The mean squared error of pictures of the anchors, cell by cell: (n, 1, h, w)."""
-        errors = (drawn - self.anchors[which]).square().mean(dim=-1)
-        return functional.adaptive_avg_pool2d(errors[:, None], self.grid)
+    def errors(self, cells: Tensor, rows: Rows) -> Tensor:
+        """The mean squared error of the pictures of those anchors, cell by cell: (n, 1, h, w)."""
+        squares = (self.draw(cells) - self.anchors[rows]).square()
+        return functional.adaptive_avg_pool2d(squares.permute(0, 3, 1, 2), self.grid).mean(1, True)
 
-    def trust(self) -> Tensor:
-        """A weight for each anchor's each cell, (n, 1, h, w), with mean 1.
-
-        A listener reconstructs best what resembles its training data. Favouring the cells where
-        its own error is low thus tilts public anchors towards that data, at no cost in bits.
-        """
-        drawn = torch.from_numpy(self.listener.listen(self.own)).view_as(self.anchors)
-        errors = self.squared_errors(drawn.to(self.anchors)) + 1e-8
-        nearby = functional.avg_pool2d(
-            functional.pad(errors, (1, 1, 1, 1), mode="replicate"), 3, stride=1
-        )
-        floor = 2 * nearby.flatten().kthvalue(1 + nearby.numel() // 4).values  # for blank cells
-        weights = (1 + nearby / floor) ** -2
-        return weights / weights.mean()
-
-
-def descend(
-    loss: Callable[[Tensor], Tensor], batches: Sequence[Tensor], rates: Mapping[Tensor, float]
-) -> None:
-    """Lower `loss(batch)` by changing the keys of `rates`, which fade over the second half."""
-    weights = [weight.requires_grad_() for weight in rates]
-    groups = [{"params": [weight], "lr": rate} for weight, rate in rates.items()]
-    optimiser = torch.optim.Adam(groups, betas=(0.8, 0.95), eps=1e-16)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min(1, 2 * (1 - step / len(batches)))
-    )
-    for batch in batches:
-        with torch.enable_grad():
-            loss(batch).backward(inputs=weights)
-        optimiser.step()
-        optimiser.zero_grad()
-        schedule.step()
-    for weight in weights:
-        weight.requires_grad_(False)
+    def batches(self, size: int) -> list[slice]:
+        return [slice(first, first + size) for first in range(0, len(self.anchors), size)]

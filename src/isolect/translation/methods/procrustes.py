@@ -3,10 +3,10 @@
 import torch
 
 from isolect.translation.methods.pilots import Pilots
-from isolect.translation.translator import Translator
+from isolect.translation.translator import LocalMap
 
 
-def fit_procrustes(pilots: Pilots) -> Translator:
+def fit(pilots: Pilots) -> LocalMap:
     """Standardise both spaces, rotate one onto the other, and undo the listener's scaling.
 
     Every cell of every anchor counts as one pair of vectors, which gives the baseline h x w times
@@ -18,10 +18,5 @@ def fit_procrustes(pilots: Pilots) -> Translator:
     heard_scale, own_scale = (torch.where(s > 0, 1 / s, 0) for s in (heard_spread, own_spread))
     agreement = ((heard - heard_mean) * heard_scale).T @ ((own - own_mean) * own_scale)
     left, _, right = (part.to(own) for part in torch.linalg.svd(agreement.cpu(), False))
-    return Translator(
-        method="procrustes",
-        mean=heard_mean,
-        basis=heard_scale[:, None] * left,
-        linear=torch.cat([right * own_spread, own_mean[None]]),
-        **pilots.shapes,
-    )
+    linear = torch.cat([right * own_spread, own_mean[None]]).T[:, None, None]
+    return LocalMap(mean=heard_mean, basis=heard_scale[:, None] * left, linear=linear)

@@ -14,38 +14,33 @@ from isolect.agents.agent import Agent
 from isolect.agents.samples import as_samples, to_unit
 from isolect.channels.continuous import Continuous
 from isolect.errors import IsolectError
-from isolect.translation.anchors import resolve_anchors, usual_count
-from isolect.translation.methods.pilots import Pilots, descend
-from isolect.translation.translator import Translator
+from isolect.training.optimisers import Optimiser
+from isolect.training.settings import settings_at
+from isolect.translation.anchors import choose_anchors, describe
+from isolect.translation.methods.pilots import Pilots
+from isolect.translation.translator import LocalMap
 
 _LANDMARKS = 128  # cells of the anchors, and so cosines per vector
 _MOST_SAMPLES, _BATCH, _RATE = 1024, 32, 1e-3
 
 
-def _cosines(vectors: Tensor) -> Translator:
+def _cosines(vectors: Tensor) -> LocalMap:
     """The map to an agent's relative representation, given its vectors for the anchors."""
     cells = vectors.flatten(0, 2)
     order = torch.randperm(len(cells), generator=torch.Generator().manual_seed(0))
     landmarks = cells[order[:_LANDMARKS]]
     mean = landmarks.mean(dim=0)
-    return Translator(
-        method="relative",
-        speaker_shape=tuple(vectors.shape[1:]),
-        listener_shape=(*vectors.shape[1:3], len(landmarks)),
-        unit_length=True,
-        mean=mean,
-        basis=nn.functional.normalize(landmarks - mean, dim=-1).T,
-    )
+    return LocalMap(True, mean=mean, basis=nn.functional.normalize(landmarks - mean, dim=-1).T)
 
 
 class _RelativeSpeaker(nn.Module):
     def __init__(self, agent: Agent, anchors: Tensor) -> None:
         super().__init__()
-        self.agent, self.anchors = agent, to_unit(anchors).cpu()
-        self.cosines = _cosines(agent.speak(anchors).to("cpu").vectors)
+        self.agent, self.anchors = agent, anchors
+        self.cosines = _cosines(describe(agent, anchors).vectors)
 
     def forward(self, unit: Tensor) -> Tensor:
-        return self.cosines(self.agent.channel(self.agent.encode(unit)).vectors).vectors
+        return self.cosines(self.agent.channel(self.agent.encode(unit)).vectors)
 
 
 def relative_listener(
@@ -60,16 +55,15 @@ def relative_listener(
     """A copy of `listener` whose decoder is retrained to read relative representations.
 
     `samples` are the listener's own training data. The decoder gets a linear first layer, which
-    starts at its least-squares value. Give `handshake` the same `anchors`, `seed` and `style`.
+    starts at its least-squares value. The handshake needs the same `anchors`, `seed` and `style`.
     """
     agent = copy.deepcopy(listener).eval()
-    anchors = usual_count(agent) if anchors is None else anchors
-    speaker = _RelativeSpeaker(agent, resolve_anchors(anchors, agent, seed, style)[0])
+    speaker = _RelativeSpeaker(agent, choose_anchors(agent, anchors, seed, style)[0])
     random = torch.Generator().manual_seed(seed)
-    samples = as_samples(samples).cpu()
+    samples = as_samples(samples, agent.sample_shape).cpu()
     samples = samples[torch.randperm(len(samples), generator=random)[:_MOST_SAMPLES]]
     latents, wanted = agent.speak(samples).to("cpu").vectors, to_unit(samples).to(agent.device)
-    cosines = speaker.cosines(latents).vectors
+    cosines = speaker.cosines(latents)
 
     rows = nn.functional.pad(cosines.flatten(0, 2), (0, 1), value=1)
     moments = (rows.T @ rows).double() + 1e-3 * len(rows) * torch.eye(rows.shape[1])
@@ -78,19 +72,19 @@ def relative_listener(
     first.load_state_dict({"weight": solution[:-1].T, "bias": solution[-1]})
     decoder = nn.Sequential(first.to(agent.device), copy.deepcopy(agent.listener))
     cosines = cosines.to(agent.device)
-
-    def loss(batch: Tensor) -> Tensor:
-        return (decoder(cosines[batch]) - wanted[batch]).square().mean()
-
-    batches = torch.randint(len(samples), (steps, _BATCH), generator=random)
-    descend(
-        loss, batches.to(agent.device).unbind(), {weight: _RATE for weight in decoder.parameters()}
-    )
+    settings = settings_at("smoke", optimiser="adam", learning_rate=_RATE)
+    optimiser = Optimiser(list(decoder.requires_grad_().parameters()), settings, inner=())
+    batches = torch.randint(len(samples), (steps, _BATCH), generator=random).to(agent.device)
+    for step, batch in enumerate(batches):
+        with torch.enable_grad():
+            (decoder(cosines[batch]) - wanted[batch]).square().mean().backward()
+        optimiser.step(step)
     shape = tuple(cosines.shape[1:])
-    return Agent(speaker, Continuous(shape[-1]), decoder, agent.sample_shape, shape).eval()
+    parts = speaker.to(agent.device), Continuous(shape[-1]), decoder
+    return Agent(*parts, agent.sample_shape, shape, {"anchor_style": style}).eval()
 
 
-def fit_relative(pilots: Pilots) -> Translator:
+def fit(pilots: Pilots) -> LocalMap:
     encoder = pilots.listener.speaker
     if not isinstance(encoder, _RelativeSpeaker) or not encoder.anchors.equal(pilots.anchors.cpu()):
         raise IsolectError(

@@ -1,65 +1,67 @@
 """Ridge regression from the speaker's vectors to the listener's own."""
 
-from dataclasses import replace
+import math
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from isolect.translation.methods.pilots import Pilots
-from isolect.translation.translator import Translator
+from isolect.translation.transform_coding import principal_axes
+from isolect.translation.translator import LocalMap
 
 _MOST_FEATURES = 600
-_FAINTEST = 1e-6  # share of the first component's variance below which the rest is rounding
 _PENALTY = 8.0  # as if this many cells had shown each weight to be zero; less if cells are few
+_CELLS_AT_ONCE = 2048
 
 
-def leading_axes(moments: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues of a symmetric matrix and, as columns, their eigenvectors."""
-    values, vectors = (part.to(moments) for part in torch.linalg.eigh(moments.cpu()))
-    keep = min(most, max(1, int((values > _FAINTEST * values[-1]).sum())))
-    return values.flip(0)[:keep].clamp(min=1e-20), vectors.flip(1)[:, :keep]
+def fit(pilots: Pilots) -> LocalMap:
+    return weighted_ridge(pilots, None)[0]
 
 
-def principal_axes(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """`leading_axes` of the rows' second moments, through the smaller of the two Gram matrices."""
-    if rows.shape[1] <= len(rows):
-        return leading_axes(rows.T @ rows / len(rows), most)
-    values, mixtures = leading_axes(rows @ rows.T / len(rows), most)
-    return values, functional.normalize(rows.T @ mixtures, dim=0)
-
-
-def fit_ridge(pilots: Pilots, reach: int) -> Translator:
-    return weighted_ridge(pilots, reach, torch.ones(len(pilots.own), 1, *pilots.grid))[0]
-
-
-def weighted_ridge(pilots: Pilots, reach: int, weights: Tensor) -> tuple[Translator, Tensor]:
-    """The translator, and the weighted second moments of its features."""
-    reach = min(reach, 2 * max(pilots.grid) - 1)
-    heard, targets = pilots.on_grid(pilots.heard).flatten(0, 2), pilots.on_grid(pilots.own)
+def weighted_ridge(pilots: Pilots, weights: Tensor | None) -> tuple[LocalMap, Tensor]:
+    """The map, and the weighted second moments of its neighbourhoods' features."""
+    reach = min(pilots.reach, 2 * max(pilots.grid) - 1)
+    cells, targets = pilots.noisy(pilots.heard), pilots.on_grid(pilots.own)
+    heard = cells.flatten(0, 2)
     mean = heard.mean(dim=0)
     variances, axes = principal_axes(heard - mean, _MOST_FEATURES // reach**2)
     # One scale for all axes, not whitening: the penalty then falls on the faint, noisy ones.
     # A speaker that always says the same has no axes, only rounding errors in its mean.
     basis = axes / variances[0].sqrt() * (heard != heard[0]).any()
-    translator = Translator(method="ridge", reach=reach, mean=mean, basis=basis, **pilots.shapes)
-
-    roots = weights.to(heard).sqrt().reshape(-1, 1)
+    features = LocalMap(mean=mean, basis=basis).features(cells)
     offset = targets.mean(dim=(0, 1, 2))
-    wanted = (targets - offset).flatten(0, 2) * roots
-    size = (basis.shape[1] + 1) * reach**2
-    # These are small and want float64, so like every factorisation here they stay on the CPU.
-    moments = torch.zeros(size, size, dtype=torch.float64)
-    crossed = torch.zeros(size, wanted.shape[1], dtype=torch.float64)
-    done = 0
-    for features in translator.features(pilots.heard):
-        rows = features.flatten(0, 2)
-        these = slice(done, done := done + len(rows))
-        rows = rows * roots[these]
-        moments += (rows.T @ rows).cpu()
-        crossed += (rows.T @ wanted[these]).cpu()
-    penalty = min(_PENALTY, len(heard) / 100) * torch.eye(size).to(moments)
-    linear = torch.linalg.solve(moments + penalty, crossed).to(heard)
+    penalty = min(_PENALTY, len(heard) / 100)
+    kernel, moments = regress(features, targets - offset, reach, penalty, weights)
     # The centre cell's 1 carries the offset, which is thereby kept from the penalty.
-    linear[(basis.shape[1] + 1) * (reach**2 // 2 + 1) - 1] += offset
-    return replace(translator, linear=linear), (moments / len(heard)).to(heard)
+    kernel[:, reach // 2, reach // 2, -1] += offset
+    return LocalMap(mean=mean, basis=basis, linear=kernel), moments
+
+
+def regress(
+    features: Tensor, targets: Tensor, reach: int, penalty: float, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The kernel that best maps one grid to the other, and its inputs' second moments."""
+    size, cells = features.shape[-1] * reach**2, math.prod(features.shape[1:3])
+    # These want float64, so like every factorisation here they stay on the CPU.
+    moments = torch.zeros(size, size, dtype=torch.float64)
+    crossed = torch.zeros(size, targets.shape[-1], dtype=torch.float64)
+    for first in range(0, len(features), step := max(1, _CELLS_AT_ONCE // cells)):
+        some = slice(first, first + step)
+        roots = 1 if weights is None else weights[some].sqrt().reshape(-1, 1)
+        rows = _neighbourhoods(features[some], reach) * roots
+        moments += (rows.T @ rows).cpu()
+        crossed += (rows.T @ (targets[some].flatten(0, 2) * roots)).cpu()
+    solution = (
+        torch.linalg.solve(moments + penalty * torch.eye(size), crossed).T.float().contiguous()
+    )
+    kernel = solution.view(-1, reach, reach, features.shape[-1]).to(features.device)
+    return kernel, (moments / len(features) / cells).float()
+
+
+def _neighbourhoods(cells: Tensor, reach: int) -> Tensor:
+    """Each cell's reach x reach surroundings as one row, with zeros beyond the edge."""
+    margin = reach // 2
+    padded = functional.pad(cells, (0, 0, margin, margin, margin, margin))
+    windows = padded.unfold(1, reach, 1).unfold(2, reach, 1).permute(0, 1, 2, 4, 5, 3)
+    return windows.reshape(-1, reach**2 * cells.shape[-1])
