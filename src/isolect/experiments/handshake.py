@@ -234,9 +234,9 @@ FIGURES = [
         f"{_DRAW}.rates:draw",
         "Rate and distortion after the handshake",
         f"{_SCOPE} (a) Bits as sent. (b) The real size of entropy-coded bytes, with a code for "
-        "each token or value that ignores its neighbours; unrounded values stay float32. An analogue "
-        "channel stands at its capacity. The upright line is the sample itself, sent without "
-        "loss. The packet's bits are not included.",
+        "each token or value that ignores its neighbours; unrounded values stay float32. An "
+        "analogue channel stands at its capacity. The upright line is the sample itself, sent "
+        "without loss. The packet's bits are not included.",
     ),
     Figure(
         "noise",

@@ -128,10 +128,6 @@ def channel_line(channel: str) -> dict[str, Any]:
     return channel_lines([channel])[channel]
 
 
-def channel_colour(channel: str) -> str:
-    return channel_line(channel)["color"]
-
-
 def canvas(height: float, width: float = WIDTH) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 

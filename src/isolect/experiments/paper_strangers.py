@@ -1,1 +1,0 @@
-from isolect.experiments.sweeps import CODEBOOK_SIZES  # noqa: F401
