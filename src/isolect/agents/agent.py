@@ -15,7 +15,7 @@ from isolect.agents.adapters import Adapter, Listener, Speaker, as_grid
 from isolect.agents.message import Message
 from isolect.agents.randomness import seeded
 from isolect.agents.samples import Shape, as_samples, as_tensor, grid_shape, to_unit
-from isolect.channels.base import Channel, check_transmission
+from isolect.channels.base import Channel, Transmission, check_transmission
 from isolect.channels.continuous import Continuous
 from isolect.errors import IsolectError
 
@@ -98,6 +98,16 @@ class Agent(nn.Module):
                         f"M = {agent.channel.input_dim} values (a builder's settings.latent_dim)"
                     )
                 sent = agent.channel(latents)
+                if not isinstance(sent, Transmission):
+                    raise IsolectError(
+                        f"{type(channel).__name__} returns a {type(sent).__name__}. "
+                        "Return isolect.Transmission(vectors, indices, loss)."
+                    )
+                if not isinstance(sent.loss, Tensor) or sent.loss.ndim:
+                    raise IsolectError(
+                        f"The loss of {type(channel).__name__} must be one number, as a tensor. "
+                        "Return a mean, or latents.new_zeros(()) for none."
+                    )
                 check_transmission(agent.channel, sent)
                 agent.latent_shape = tuple(sent.vectors.shape[1:])
                 agent.listener = Listener(

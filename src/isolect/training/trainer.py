@@ -35,9 +35,6 @@ class Losses(NamedTuple):
     error: Tensor  # plain MSE on the 0..1 scale
     channel: Tensor
 
-    def total(self, inverse_variance: float | Tensor) -> Tensor:
-        return self.channel + self.error * inverse_variance
-
 
 def losses_on(unit: Tensor, speaker: Agent, coder: Agent, listener: Agent) -> Losses:
     """Send samples through one agent's speaker, one's channel and one's listener."""
@@ -112,7 +109,8 @@ class Trainer:
     def start(self) -> None:
         """Move to the samples' device, and set up the optimisers."""
         self.draw_batches()
-        self.variance = variance(self.samples, self.rows)
+        weights = torch.tensor([1 / variance(self.samples, self.rows), 1])
+        self._loss_weights = weights.to(self.samples.device).unbind()
         modules = self._move_agents()
         modules.zero_grad()
         # Code of a user's own may move its weights in memory, or read their gradients.
@@ -139,7 +137,9 @@ class Trainer:
                 learning = [weight for weight in adapter.parameters() if weight.requires_grad]
                 joined = all(weight.grad is not None for weight in learning)
                 in_place = joined and has_stock_networks(self.agents)
-                accelerator = TiledSteps() if in_place else run_tiled
+                accelerator = (
+                    TiledSteps(keeps_memory=len(self.agents) == 1) if in_place else run_tiled
+                )
             adapter.in_training = fusing.split(adapter.network), accelerator
 
     def train_step(self) -> None:
@@ -196,7 +196,9 @@ class Trainer:
 
     def _train_pairing(self, batch: Tensor, pairing: Sequence[int]) -> None:
         losses = losses_on(batch, *(self.agents[number] for number in pairing))
-        losses.total(1 / self.variance).backward()
+        # The error counts in units of the variance. A channel's loss may be a constant.
+        count = 1 + losses.channel.requires_grad
+        torch.autograd.backward(losses[:count], self._loss_weights[:count])
         for part in range(len(self._optimisers[0])):
             self._optimisers[pairing[part]][part].step(self.step)
         self._losses += (part.detach() for part in losses)

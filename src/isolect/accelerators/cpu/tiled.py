@@ -3,6 +3,7 @@
 The kernels work on multiples of 16 images and 16 channels, so the rest is filled with zeros.
 """
 
+import copy
 import math
 from collections.abc import Iterable
 from functools import lru_cache
@@ -159,21 +160,6 @@ def _as_tensor(images: np.ndarray, count: int, channels: int, linear: bool) -> T
     return torch.from_numpy(images[:, 0, 0] if linear else images.transpose(0, 3, 1, 2))
 
 
-def _as_rows(images: np.ndarray, shape: tuple[int, int, int], on_patches: bool) -> np.ndarray:
-    """One row of that shape for each image, filled up to whole tiles."""
-    count, height, width, channels = images.shape
-    whole = _filled(count), height, width, channels if on_patches else shape[2]
-    if images.shape != whole:
-        images, given = np.zeros(whole, np.float32), images
-        images[:count, ..., :channels] = given
-    images = np.ascontiguousarray(images)
-    if not on_patches:
-        return images.reshape(len(images), -1)
-    unfolded = _aligned(len(images), *shape[:2], 4, 4 * channels)
-    patches.unfold(images.reshape(len(images), height, -1), unfolded)
-    return unfolded.reshape(len(images), -1)
-
-
 def _fold(unfolded: np.ndarray, bias: np.ndarray) -> np.ndarray:
     count, rows, columns, _ = unfolded.shape
     images = _aligned(count, 2 * rows, 2 * columns, len(bias))
@@ -192,34 +178,35 @@ class _Pass:
         self.gradient_addresses: np.ndarray | None = None  # to add to, without autograd's help
         self.floats = np.zeros(program.float_count, np.float32)
         self.packed = _aligned(3, program.packed_bytes // storage.itemsize, dtype=storage)
+        self.memory: dict[str, np.ndarray] = {}  # only what no caller gets to see
 
-    def forward(self, inputs: Tensor, keep: bool) -> tuple[Tensor, Tensor]:
-        """The outputs, and the activations if `keep`."""
+    def forward(self, inputs: Tensor, keep: bool) -> Tensor:
+        """With `keep`, a backward pass may follow."""
         program, floats, last = self.program, self.floats, self.last
         convolutions.gather(program.placements, self.addresses, floats)
         convolutions.pack(program.tables[0], floats, self.packed)
-        rows = _as_rows(_as_images(inputs), program.input_shape, program.unfolds)
-        count = len(rows)
-        held = torch.empty(
-            count // SIDE if keep else 1, program.activation_bytes, dtype=torch.uint8
-        )
-        outputs = _aligned(count, *program.output_shape)
-        arrays = floats, self.packed, rows, held.numpy(), outputs.reshape(count, -1)
+        images = _as_images(inputs)
+        rows = self._as_rows(images, program.input_shape, program.unfolds, "inputs")
+        count, shape = len(rows), program.output_shape
+        held = self._room("held", count // SIDE if keep else 1, program.activation_bytes // 4)
+        outputs = self._room("outputs", count, *shape) if program.folds else _aligned(count, *shape)
+        arrays = floats, self.packed, rows, held, outputs.reshape(count, -1)
         convolutions.forward(*program.tables, *arrays)
         if program.folds:
             outputs = _fold(outputs, floats[-SIDE:][: last.outputs])
-        return _as_tensor(outputs, inputs.shape[0], last.outputs, last.linear), held
+        return _as_tensor(outputs, len(images), last.outputs, last.linear)
 
     def backward(
-        self, from_outputs: Tensor, held: Tensor, for_inputs: bool, addresses: np.ndarray | None
+        self, from_outputs: Tensor, for_inputs: bool, addresses: np.ndarray | None
     ) -> Tensor | None:
         """Add the parameters' gradients to the tensors at `addresses`, and return the inputs'."""
         program, first, images = self.program, self.first, _as_images(from_outputs)
-        floats = np.zeros(0 if addresses is None else program.float_count, np.float32)
-        rows = _as_rows(images, program.output_shape, program.folds)
+        floats = self._room("gradients", 0 if addresses is None else program.float_count)
+        floats.fill(0)
+        rows = self._as_rows(images, program.output_shape, program.folds, "outputs")
         to_inputs = _aligned(len(rows), math.prod(program.input_shape)) if for_inputs else rows[:0]
-        scratch = _aligned(5, program.scratch_bytes, dtype=torch.uint8)
-        arrays = self.packed, held.numpy(), rows, scratch, floats, to_inputs
+        scratch = self._room("scratch", 5, program.scratch_bytes // 4)
+        arrays = self.packed, self.memory["held"], rows, scratch, floats, to_inputs
         convolutions.backward(*program.tables, *arrays)
         if addresses is not None:
             if program.folds:
@@ -232,14 +219,35 @@ class _Pass:
             to_inputs = _fold(to_inputs, np.zeros(first.inputs, np.float32))
         return _as_tensor(to_inputs, len(images), first.inputs, first.linear)
 
+    def _room(self, name: str, *shape: int) -> np.ndarray:
+        if name not in self.memory or self.memory[name].shape != shape:
+            self.memory[name] = _aligned(*shape)
+        return self.memory[name]
+
+    def _as_rows(
+        self, images: np.ndarray, shape: tuple[int, ...], on_patches: bool, room: str
+    ) -> np.ndarray:
+        """One row of that shape for each image, filled up to whole tiles."""
+        count, height, width, channels = images.shape
+        whole = _filled(count), height, width, channels if on_patches else shape[2]
+        if images.shape != whole:
+            images, given = np.zeros(whole, np.float32), images
+            images[:count, ..., :channels] = given
+        images, count = np.ascontiguousarray(images), len(images)
+        if not on_patches:
+            return images.reshape(count, -1)
+        unfolded = self._room(room, count, *shape)
+        patches.unfold(
+            images.reshape(count, height, -1), unfolded.reshape(count, *shape[:2], 4, -1)
+        )
+        return unfolded.reshape(count, -1)
+
 
 class _Run(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: _Pass, keep: bool, inputs: Tensor, *parameters: Tensor) -> Tensor:
-        outputs, held = call.forward(inputs, keep)
         ctx.call = call
-        ctx.save_for_backward(held)
-        return outputs
+        return call.forward(inputs, keep)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -250,7 +258,7 @@ class _Run(torch.autograd.Function):
             pairs = zip(ctx.call.parameters, wanted, strict=True)
             gradients = [torch.zeros_like(tensor) if needed else None for tensor, needed in pairs]
             addresses = _addresses(gradients)
-        to_inputs = ctx.call.backward(from_outputs, *ctx.saved_tensors, for_inputs, addresses)
+        to_inputs = ctx.call.backward(from_outputs, for_inputs, addresses)
         return None, None, to_inputs, *gradients
 
 
@@ -278,7 +286,8 @@ class TiledSteps:
     gradients where they are in memory, and to call `backward` once after each pass.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_memory: bool) -> None:
+        self._keeps_memory = keeps_memory  # from step to step
         self._calls: dict[tuple[int, torch.Size], _Pass | None] = {}
         self._learning = torch.empty(0, requires_grad=True)  # stands for the parameters
 
@@ -288,4 +297,7 @@ class TiledSteps:
             if call:
                 call.gradient_addresses = _addresses(p.grad for p in chain.parameters())
         call = self._calls[key]
+        if call and not self._keeps_memory:
+            call = copy.copy(call)
+            call.memory = {}
         return call and _Run.apply(call, True, inputs, self._learning)

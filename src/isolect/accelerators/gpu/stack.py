@@ -160,7 +160,7 @@ class Stack(Trainer):
         unit = to_unit(batches.flatten(0, 1)).unflatten(0, batches.shape[:2])
         copies = [buffer.clone() for buffer in buffers]
         losses, statistics, moved = torch.vmap(self._one_agent)(weights, copies, drawn, unit)
-        total = losses.total(inverse_variances).sum()
+        total = (losses.channel + losses.error * inverse_variances).sum()
         gradients = torch.autograd.grad(total, weights, materialize_grads=True)
         return Outcome(list(gradients), moved, [part.detach() for part in losses], statistics)
 
