@@ -6,7 +6,7 @@ Only an `nn.Sequential` is looked into. A layer with a hook, of a subclass or wi
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -145,22 +145,22 @@ def _in_order(module: nn.Module) -> Iterator[nn.Module]:
 def _as_layer(module: nn.Module) -> Layer | None:
     if not isinstance(module, _WEIGHTED) or not is_plain(module):
         return None
-    bias, (outputs, inputs, *kernel) = module.bias is not None, module.weight.shape
-    if module.bias is not None and module.bias.shape != (
-        inputs if type(module) is nn.ConvTranspose2d else outputs,
-    ):
+    outputs, inputs, *kernel = module.weight.shape
+    if isinstance(module, nn.ConvTranspose2d):
+        inputs, outputs = outputs, inputs
+    bias = module.bias is not None
+    if module.bias is not None and module.bias.shape != (outputs,):
         return None
     if isinstance(module, nn.Linear):
         return None if kernel else Layer(inputs, outputs, bias, linear=True)
-    sizes = kernel, module.stride, module.padding, module.output_padding
-    if module.padding == "same" and kernel[0] % 2:
-        sizes = kernel, module.stride, [side // 2 for side in kernel], module.output_padding
+    same = module.padding == "same" and kernel[0] % 2
+    padding = [side // 2 for side in kernel] if same else module.padding
+    pairs: Any = kernel, module.stride, padding, module.output_padding
     usual = (module.groups, module.dilation, module.padding_mode) == (1, (1, 1), "zeros")
-    if not usual or any(isinstance(s, int | str) or len(s) != 2 or s[0] != s[1] for s in sizes):
+    if not usual or any(isinstance(p, int | str) or len(p) != 2 or p[0] != p[1] for p in pairs):
         return None
-    if module.transposed:
-        inputs, outputs = outputs, inputs
-    return Layer(inputs, outputs, bias, False, *(size[0] for size in sizes), module.transposed)  # type: ignore[arg-type,misc,call-arg]
+    side, stride, margin, extra = (pair[0] for pair in pairs)
+    return Layer(inputs, outputs, bias, False, side, stride, margin, extra, module.transposed)
 
 
 def _is_relu(module: nn.Module) -> bool:

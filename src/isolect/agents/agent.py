@@ -214,17 +214,21 @@ class Agent(nn.Module):
         """
         if isinstance(message, bytes | bytearray | memoryview):
             message = Message.from_bytes(bytes(message), self)
-        meant_for = message.listener if isinstance(message, Message) else ""
+        speaker, meant_for = "", ""
+        if isinstance(message, Message):
+            speaker, meant_for, message = message.fingerprint, message.listener, message.vectors
         if meant_for and meant_for != self.fingerprint:
             raise IsolectError(
                 f"This message was translated for another listener ({meant_for}, not "
                 f"{self.fingerprint}). Give it to that listener, or fit a translator for this one "
                 "with isolect.handshake."
             )
-        vectors = as_tensor(message.vectors if isinstance(message, Message) else message, "Vectors")
+        vectors = as_tensor(message, "Vectors")
         # Only in its own language can another grid be taken for an image of another size.
-        resized = isinstance(message, Message) and vectors.shape[1:] != self.latent_shape
-        resized = resized and self.fingerprint in (meant_for, message.fingerprint)  # type: ignore[union-attr]
+        resized = vectors.shape[1:] != self.latent_shape and self.fingerprint in (
+            speaker,
+            meant_for,
+        )
         self.check_hears(vectors, any_grid=resized)
         with evaluating(self):
             try:

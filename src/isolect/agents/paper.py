@@ -60,15 +60,16 @@ def perceptron(inputs: int, width: int, outputs: int) -> dict[str, nn.Module]:
 
 def build(sample_shape: tuple[int, ...], settings: Any) -> tuple[nn.Module, nn.Module]:
     """Samples are centred on zero, and padded: sides to a multiple of 4, columns to one of 16."""
-    if len(sample_shape) == 1:
-        padding: Any = (0, -sample_shape[0] % 16)
-        features, encoder, decoder = sample_shape[0] + padding[1], perceptron, perceptron
+    is_table, features = len(sample_shape) == 1, sample_shape[-1]
+    if is_table:
+        padding = [0, -features % 16]
+        features += padding[1]
     else:
-        padding = (0, -sample_shape[1] % 4, 0, -sample_shape[0] % 4)
-        features, encoder, decoder = sample_shape[2], image_encoder, image_decoder  # type: ignore[assignment]
-    zeros = nn.ZeroPad1d if len(sample_shape) == 1 else nn.ZeroPad2d
+        padding = [0, -sample_shape[1] % 4, 0, -sample_shape[0] % 4]
+    encoder, decoder = (perceptron, perceptron) if is_table else (image_encoder, image_decoder)
+    zeros: Any = nn.ZeroPad1d if is_table else nn.ZeroPad2d
     pad = {"pad": zeros(padding)} if any(padding) else {}
-    crop = {"crop": zeros(tuple(-side for side in padding))} if any(padding) else {}  # type: ignore[arg-type]
+    crop = {"crop": zeros([-side for side in padding])} if any(padding) else {}
 
     encoding = encoder(features, settings.width, settings.latent_dim)
     # A seed of its own, so that a channel that changes the encoder's size leaves these weights.

@@ -72,7 +72,7 @@ def as_samples(samples: Any, expected: Shape = ()) -> Tensor:
 def _unscaled_part(rows: Tensor) -> tuple[str, Tensor] | None:
     """Held-out rows may stray outside the range of the training rows, but few of them far."""
     far, filled = ((rows - 0.5).abs() > 1).sum(dim=0), (rows != 0).sum(dim=0)
-    if not 0 <= rows.median() <= 1 or far.sum() > max(2, filled.sum() / 4):
+    if not 0 <= rows.median() <= 1 or far.sum() > max(2, int(filled.sum()) / 4):
         return "these", rows
     for column in ((far > 2) & (4 * far > filled)).nonzero().flatten().tolist():
         return f"the values of column {column}", rows[:, column]

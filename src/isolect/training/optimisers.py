@@ -37,7 +37,7 @@ def inner_weights(agent: Agent) -> set[Tensor]:
         ]
         for network in (agent.speaker, agent.listener)
     )
-    return {*encoding, *decoding} - {*encoding[:1], *decoding[-1:]}
+    return set[Tensor](encoding + decoding) - {*encoding[:1], *decoding[-1:]}
 
 
 class Optimiser(nn.Module):

@@ -109,8 +109,8 @@ class Trainer:
     def start(self) -> None:
         """Move to the samples' device, and set up the optimisers."""
         self.draw_batches()
-        weights = torch.tensor([1 / variance(self.samples, self.rows), 1])
-        self._loss_weights = weights.to(self.samples.device).unbind()
+        shares = torch.tensor([1 / variance(self.samples, self.rows), 1])
+        self._loss_weights = shares.to(self.samples.device).unbind()
         modules = self._move_agents()
         modules.zero_grad()
         # Code of a user's own may move its weights in memory, or read their gradients.

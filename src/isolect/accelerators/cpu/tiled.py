@@ -276,7 +276,7 @@ def _prepare(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> _Pass | None:
 
 def run_tiled(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> Tensor | None:
     call = _prepare(chain, inputs, in_bfloat16)
-    return call and _Run.apply(call, torch.is_grad_enabled(), inputs, *call.parameters)
+    return _Run.apply(call, torch.is_grad_enabled(), inputs, *call.parameters) if call else None
 
 
 class TiledSteps:
@@ -300,4 +300,4 @@ class TiledSteps:
         if call and not self._keeps_memory:
             call = copy.copy(call)
             call.memory = {}
-        return call and _Run.apply(call, True, inputs, self._learning)
+        return _Run.apply(call, True, inputs, self._learning) if call else None
