@@ -6,7 +6,7 @@ import torch
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def device():
     """A GPU or, in the process that test_simulated.py starts, its stand-in."""
     if simulated := sys.modules.get("simulated"):

@@ -56,7 +56,7 @@ def networks_ran_on():
 
 
 @pytest.fixture(scope="module")
-def agents(digits):
+def agents(device, digits):
     return isolect.train_isolated(digits[0], SETS, "vq4", "smoke", steps=100, **QUICK)
 
 

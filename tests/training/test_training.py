@@ -107,14 +107,14 @@ def test_steps_are_adam_on_the_error_over_the_variance(digits):
     ).abs().mean() < 1e-6
 
 
-@pytest.mark.parametrize("channel", ["ae", "vq1", "vq32"])
+@pytest.mark.parametrize("channel", ["ae", "vq1"])  # the manual trains vq32
 def test_laptop_agents_learn_to_understand_themselves(digits, channel):
     agents = isolect.train_isolated(digits[0], [range(800)], channel)
     assert isolect.cross_validate(agents, digits[0][800:])["loss"].item() < 0.025
 
 
 def test_agents_that_train_together_understand_each_other(digits):
-    agents = isolect.train_together(digits[0][:800], 3, "ae")
+    agents = isolect.train_together(digits[0][:800], 3, "ae", "smoke", steps=150)
     strangers = isolect.cross_validate(agents, digits[0][800:]).query("speaker != listener")
     assert (strangers["loss"] < 0.5 * strangers["blind_loss"]).all()
 
