@@ -1,12 +1,14 @@
 import re
 from pathlib import Path
 
+import pytest
 import torch
 
 MANUAL = Path(__file__).parents[2] / "docs/commnet.md"
 
 
 def test_the_examples_run(tmp_path, monkeypatch):
+    pytest.importorskip("mpe2")
     monkeypatch.chdir(tmp_path)
     names = {}
     with torch.random.fork_rng():
@@ -15,3 +17,5 @@ def test_the_examples_run(tmp_path, monkeypatch):
     assert names["actions"].shape == (8, 5)
     assert all(names["truncations"].values())
     assert [run.curve[-1]["episodes"] for run in names["runs"]] == [500, 500]
+    assert names["own"].curve[-1]["score"] < 0
+    assert names["changed"].model.endswith("StraightThrough")

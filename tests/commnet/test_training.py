@@ -4,7 +4,7 @@ import torch
 
 import isolect
 from isolect.commnet import trainer
-from isolect.commnet.runs import load_run, save_run
+from isolect.commnet.runs import load_run, save_run, untrained_run
 from isolect.commnet.tables import curve_table
 from isolect.commnet.trainer import Learner, returns_to_go
 
@@ -176,3 +176,24 @@ def test_standardising_removes_what_past_rewards_explain_and_keeps_the_rest():
 def test_impossible_settings_name_their_cure(task, changes, message):
     with pytest.raises(isolect.IsolectError, match=message):
         train(tiny(task, **changes))
+
+
+@pytest.mark.parametrize("controller", ["commnet", "tarmac", "ic3net"])
+@pytest.mark.parametrize(
+    ("channel", "bits"), [("fsq3", 9), ("rvq2", 8), ("gumbel2", 8), ("awgn10", None)]
+)
+def test_any_channel_trains_and_states_its_rate(controller, channel, bits):
+    settings = tiny(controller=controller, channel=channel, env_steps=160, evaluations=1)
+    run = train(settings)
+    assert not torch.equal(run.net.voice.weight, untrained_run(settings, 0).net.voice.weight)
+    row = curve_table(run).iloc[0]
+    if bits:
+        assert row.bits == bits + (controller == "ic3net")
+    else:
+        assert np.isnan(row.bits) and row.snr_db == 10
+        assert row.channel_uses == (16 if controller == "tarmac" else 8)
+
+
+def test_levers_has_the_released_codes_budget():
+    settings = isolect.commnet_settings("levers", "paper")
+    assert (settings.env_steps // settings.batch_size, settings.batch_size) == (100_000, 512)

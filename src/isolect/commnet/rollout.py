@@ -25,7 +25,7 @@ def act(net: nn.Module, env: Environment, settings: RunSettings, state: Any) -> 
     listed = getattr(net, "takes_listed_features", False)
     given = net(torch.tensor(env.features if listed else env.observations()), state, **masks)
 
-    out = Output(*(getattr(given, f, Output._field_defaults.get(f)) for f in Output._fields))
+    out = Output._make(getattr(given, f, Output._field_defaults.get(f)) for f in Output._fields)
     shapes = [tuple(getattr(part, "shape", ())) for part in out[:2]]
     if shapes != [(*env.alive.shape, env.actions), env.alive.shape]:
         raise IsolectError(

@@ -101,7 +101,9 @@ def fit_handshake(runs: Sequence[Run], seed: int) -> Translators:
                 (out,), exchanges = mixed_step([run], env, [states[index]], alone)
                 states[index] = out.state
                 for exchange, (speech,) in enumerate(exchanges):
-                    spoken.setdefault((exchange, index), []).append(speech.vectors[env.alive])
+                    spoken.setdefault((exchange, index), []).append(
+                        speech.vectors[torch.tensor(env.alive)]
+                    )
     messages = {key: torch.cat(parts) for key, parts in spoken.items()}
     symbols = settings.controller == "discrete"
     return {

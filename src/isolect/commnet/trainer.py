@@ -132,7 +132,12 @@ class Learner:
         Supervision costs -log p(label). Both add the channel's loss.
         """
         rollout, settings = self.rollout, self.settings
-        records = (rollout.rewards, rollout.alive, rollout.joined, rollout.baselines)
+        records: tuple[ndarray, ...] = (
+            rollout.rewards,
+            rollout.alive,
+            rollout.joined,
+            rollout.baselines,
+        )
         rewards, alive, joined, baselines = (record[: rollout.length] for record in records)
         per_episode = 1 / alive.shape[1]
         weight = alive * np.float32(per_episode)

@@ -74,8 +74,9 @@ class Environment(ABC):
     def neighbours(self, reach: int | None) -> np.ndarray:
         """(episodes, slots, slots): who may hear whom, within Chebyshev distance `reach`."""
         hears = np.array(True) if self.hearing is None else self.hearing
-        for axis in self.positions.astype(np.int8).transpose(2, 0, 1) if reach is not None else ():
-            hears = hears & (abs(axis[:, None] - axis[..., None]) <= reach)
+        if reach is not None:
+            for axis in self.positions.astype(np.int8).transpose(2, 0, 1):
+                hears = hears & (abs(axis[:, None] - axis[..., None]) <= reach)
         return hears
 
 

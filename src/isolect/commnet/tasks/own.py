@@ -62,7 +62,7 @@ class OwnTask(Environment):
 
     def step(self, actions: ndarray) -> None:
         self.rewards[:], results = 0, {}
-        for episode in np.flatnonzero(self.running):
+        for episode in np.flatnonzero(self.running).tolist():
             chosen = {
                 self.names[slot]: int(self.does[slot].start + actions[episode, slot])
                 for slot in np.flatnonzero(self.alive[episode])
@@ -106,7 +106,7 @@ class OwnTask(Environment):
     def _read(self, episode: int, name: Any, observations: dict, infos: dict) -> None:
         slot, seen = self.names.index(name), observations[name]
         block, count = self.blocks[slot], self.does[slot].n
-        flat = np.reshape(spaces.flatten(self.sees[slot], seen), block.stop - block.start)
+        flat = np.asarray(spaces.flatten(self.sees[slot], seen)).reshape(block.stop - block.start)
         self.alive[episode, slot], self.features[episode, slot, block] = True, flat
         # PettingZoo's two places for a mask.
         holder = seen if isinstance(seen, dict) and "action_mask" in seen else infos.get(name, {})

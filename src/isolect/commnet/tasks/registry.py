@@ -8,7 +8,7 @@ TASKS: dict[str, dict] = {
         "title": "lever pulling",
         "options": ("agents",),
         "metric": "score",
-        "paper": {"env_steps": 3_200_000, "batch_size": 64, "hidden": 128, "activation": "relu",
+        "paper": {"env_steps": 51_200_000, "batch_size": 512, "hidden": 128, "activation": "relu",
                   "init_std": 0.1, "optimiser": "adam", "learning_rate": 0.001},
         "laptop": {"env_steps": 2_500_000, "batch_size": 256, "hidden": 48, "activation": "relu",
                    "init_std": 0.2, "discount": 1.0, "trace": 1.0, "entropy": 0.03,
