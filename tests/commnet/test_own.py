@@ -71,6 +71,10 @@ def test_unlike_spaces_get_blocks_of_their_own(own):
 
 def test_a_module_with_only_commnets_call_learns(own):
     assert score(own.Signal, 0, own.Tiny) > 0.85
+
+
+@pytest.mark.slow
+def test_such_a_module_learns_a_built_in_task(own):
     supervised = {"agents": (2, 2), "training": "supervised", "batch_size": 64}
     assert score("levers", 0, own.Tiny, env_steps=20_000, **supervised) > 0.8
 

@@ -89,6 +89,7 @@ def test_a_saved_run_gives_a_tidy_curve(tmp_path):
     assert set(table.controller) == {"commnet_local"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("controller", "training", "steps", "low", "high"),
     [
