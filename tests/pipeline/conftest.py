@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -71,6 +72,7 @@ class Project:
         except BaseException:
             os.killpg(process.pid, signal.SIGKILL)
             raise
+        output = re.sub(r"(?s)SNAKEMAKE\n=+.*?\n\n", "", output)
         assert process.returncode == exits, output
         assert "Traceback" not in output, output
         return output

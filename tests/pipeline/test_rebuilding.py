@@ -36,6 +36,8 @@ def test_dates_and_snakemakes_history_do_not_matter(built, with_history):
     for file in built.files("**/*"):
         os.utime(file, (0, dice.uniform(1e9, 3e9)))
     assert not built.work("snakemake")
+    forced = built.planned(built.FIG5, "--forcerun", "partition", "--config", "channels=[ae,vq1]")
+    assert (forced["train"], forced["copy_figure"]) == (4, 1)
 
 
 @slow

@@ -8,9 +8,9 @@ rule train_commnet:
     log:
         "logs/train_commnet/" + COMMNET_RUN + ".log",
     wildcard_constraints:
+        **KEYED,
         task="[^/]+",
         controller="[^/]+",
-        **KEYED,
     threads: 1
     resources:
         mem_mb=build.by_scale(small=2000, paper=8000),
@@ -19,8 +19,7 @@ rule train_commnet:
         function=build.function,
         settings=build.settings,
     shell:
-        "{STEP} {params.function} {output:q} --log {log:q}"
-        " <<< {params.settings:q}"
+        "{STEP} {params.function} {output:q} --log {log:q}" " <<< {params.settings:q}"
 
 
 rule evaluate_commnet:
@@ -33,9 +32,9 @@ rule evaluate_commnet:
     log:
         "logs/evaluate_commnet/" + COMMNET_RUN + ".log",
     wildcard_constraints:
+        **KEYED,
         task="[^/]+",
         controller="[^/]+",
-        **KEYED,
     priority: 1
     threads: 1
     resources:

@@ -7,7 +7,7 @@ import shlex
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,13 +19,14 @@ from isolect.errors import IsolectError
 from isolect.pipeline import gpus, server
 from isolect.pipeline.client import SERVER
 from isolect.pipeline.config import check_config, population_arguments
+from isolect.pipeline.dates import backdate, dates, undated
 from isolect.pipeline.keys import PACKAGE
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.progress import failure, show_progress
 from isolect.pipeline.project import FOLDERS, REQUESTS, STATE, TEMPLATE, check_platform, lock_folder
 from isolect.pipeline.sharing import keep_data_out_of_git, leave_changes_to_snakemake, unprotect
 from isolect.pipeline.targets import Copy, Targets
-from isolect.pipeline.tasks import Task, changes_since, closure, listed
+from isolect.pipeline.tasks import Task, closure, listed
 from isolect.provenance import manifest
 from isolect.storage import UNFINISHED, write_text
 from isolect.training.settings import SCALES
@@ -64,6 +65,7 @@ class Build:
         if not _MARKER.exists():
             write_text(_MARKER, "")
         self._tasks: dict[str, Task] = {}
+        self._dates: dict[str, int] = {}
         self._in_graph: set[str] = set()  # the keys that Snakemake has asked about
         self._requested: set[str] = set()  # those that `agents` gave
         self._fixed_names: set[str] = set()  # those in the graph
@@ -109,7 +111,7 @@ class Build:
     def input(self, name: str) -> Function:
         def paths(wildcards: Any) -> list[str]:
             job = self._job(wildcards)
-            return _undated(listed(job["paths"].get(name, [])), [job["output"]])
+            return undated(listed(job["paths"].get(name, [])), [job["output"]])
 
         return paths
 
@@ -142,7 +144,8 @@ class Build:
         is_large = any(s[size] > SCALES["laptop"][size] for s in trainings for size in sizes)
         return gpus.places(gpus.LARGE_JOB_MB if is_large else gpus.SMALL_JOB_MB)
 
-    def _add(self, task: Task) -> Task:
+    def _add(self, task: Task, latest: int | None = None) -> Task:
+        backdate(task, latest, self._dates)
         self._tasks |= closure([task])
         return task
 
@@ -152,12 +155,12 @@ class Build:
         if key not in self._tasks:
             if key in self._submitted:
                 return self._submitted[key][0]
-            self._tasks |= closure(copy.task for copy in self.targets.everything())
-        if key not in self._tasks:
-            raise IsolectError(
-                f"The present settings and code make no result with the key {key}. "
-                "Ask for a figure by its name, or for agents through agents(...)."
-            )
+            if key not in (known := closure(copy.task for copy in self.targets.everything())):
+                raise IsolectError(
+                    f"The present settings and code make no result with the key {key}. "
+                    "Ask for a figure by its name, or for agents through agents(...)."
+                )
+            self._add(known[key])
         return self._tasks[key].job
 
     @cached_property
@@ -181,17 +184,18 @@ class Build:
 
     def sources(self, wildcards: Any) -> list[str]:
         copies = self._planned_copies(wildcards)
-        return _undated([copy.source for copy in copies], [copy.name for copy in copies])
+        current = [copy.name for copy in copies if self._is_current(copy)]
+        return undated([copy.source for copy in copies], current)
 
     def if_outdated(self, wildcards: Any) -> str:
         """A clone lacks Snakemake's history, so the manifest says what is current."""
         copies = self._planned_copies(wildcards)
-        dates = [Path(copy.name).stat().st_mtime for copy in copies if Path(copy.name).exists()]
-        if not dates or (manifest.SUMS.exists() and all(map(self._is_current, copies))):
+        standing = dates(*(copy.name for copy in copies))
+        if not standing or (manifest.SUMS.exists() and all(map(self._is_current, copies))):
             return ancient(str(_MARKER))
-        newer = max(*dates, _MARKER.stat().st_mtime, time.time()) + 2
+        newer = max(*standing, *dates(str(_MARKER)), time.time_ns()) + 2 * 10**9
         _MARKER.write_text(str(time.time_ns()))  # Snakemake overlooks a file with the same text
-        os.utime(_MARKER, (newer, newer))
+        os.utime(_MARKER, ns=(newer, newer))
         return str(_MARKER)
 
     @_plainly()
@@ -200,7 +204,8 @@ class Build:
         copies = self.targets.copies(
             f"results/figures/{stem}.pdf" if stem else f"results/{wildcards.file}"
         )
-        self._add(copies[0].task)
+        current = [copy.name for copy in copies if self._is_current(copy)]
+        self._add(copies[0].task, min([time.time_ns(), *dates(*current)]))
         self._fixed_names |= {copy.name for copy in copies}
         for copy in copies:
             unprotect(Path(copy.name))
@@ -257,24 +262,4 @@ class Build:
     @_plainly()
     def finish(self) -> None:
         """A forced job may have given other bytes, as it does on a GPU."""
-        names = manifest.read_manifest()["names"]
-        manifest.write_manifest(names)
-        keys = [names[name]["job"] for name in self._fixed_names if name in names]
-        if any(map(changes_since, manifest.jobs_behind(keys, manifest.find_record).values())):
-            raise IsolectError(
-                "Some results came from files that have changed since. Run the command again, "
-                "without forcing, to bring them up to date."
-            )
-
-
-def _undated(inputs: Iterable[str], outputs: Iterable[str]) -> list[str]:
-    """Keys say what is out of date, so hide an input's date where it alone would repeat the job.
-
-    The others stay plain, so that a forced job is followed by those after it.
-    """
-    oldest = min((date for path in outputs for date in _dates(path)), default=0)
-    return [ancient(path) if max(_dates(path), default=0) > oldest else path for path in inputs]
-
-
-def _dates(path: str) -> list[float]:
-    return [Path(path).stat().st_mtime, Path(path).lstat().st_mtime] if Path(path).exists() else []
+        manifest.write_manifest(manifest.read_manifest()["names"])
