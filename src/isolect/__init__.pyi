@@ -6,6 +6,7 @@ from .agents.message import Message as Message
 from .agents.networks import register_network as register_network
 from .channels.base import Channel as Channel
 from .channels.base import Transmission as Transmission
+from .channels.codebook import Codebook as Codebook
 from .channels.lookup import register_channel as register_channel
 from .channels.quantizer import MultiTokenQuantizer as MultiTokenQuantizer
 from .commnet.model import CommNet as CommNet

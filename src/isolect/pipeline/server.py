@@ -86,6 +86,8 @@ def _preload(names: list[str]) -> None:
 def _end_with(connection: socket.socket) -> None:
     """After kill -9 of the command or of Snakemake, no job may go on beside the next run."""
     select.select([sys.stdin, connection], [], [])
+    with suppress(OSError):
+        connection.send(bytes([1]))
     os._exit(1)
 
 

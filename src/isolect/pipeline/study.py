@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import tempfile
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import chdir
 from copy import deepcopy
@@ -39,6 +40,13 @@ MARKER = ".isolect-study"
 CORE_SECONDS = 300  # the defaults shrink until they fit into this, half of 5 minutes on 2 cores
 FEWER_AGENTS = (20, 10)
 START_UP_SECONDS = 8
+_LOSSES = {
+    "own_loss": "own",
+    "stranger_loss": "stranger",
+    "stranger_shuffled_loss": "shuffled",
+    "blind_loss": "blind",
+    "loss": "handshake",
+}
 HEADER = "# `isolect study` sets those that its flags name, and keeps all the rest.\n"
 
 
@@ -231,17 +239,17 @@ def _listed(values: list[Any]) -> str:
 
 
 def _summary(out: Path) -> str:
-    from isolect.evaluation.losses import mean_losses, whole_messages
+    from isolect.claims.answer import answer
     from isolect.tables import read_table
 
-    by = ["channel", "overlap"]
-    pairs = whole_messages(read_table(out / PAIRS)).query("dataset == @NAME")
-    tried = pairs[pairs.handshake_loss.notna() | (pairs.speaker == pairs.listener)]
-    losses = mean_losses(tried, by).set_index(by)[["own", "stranger", "shuffled", "blind"]]
-    table = losses.assign(handshake=tried.groupby(by).handshake_loss.mean()).map("{:.4f}".format)
-    rates = read_table(out / f"results/tables/understanding_{NAME}.parquet").groupby(by)
-    table.insert(0, "bits", rates.bits_per_sample.mean().map("{:,.0f}".format))
+    pairs, tried = (read_table(out / f"results/tables/{n}_{NAME}.parquet") for n in FIGURES[:2])
+    means = tried.groupby(["channel", "overlap"], sort=False).mean(numeric_only=True)
+    table = means[list(_LOSSES)].rename(columns=_LOSSES).map("{:.4f}".format)
+    uses = means.channel_uses.map("{:,.0f} uses".format)
+    bits = means.bits_per_sample.map("{:,.0f}".format, na_action="ignore")
+    table.insert(0, "bits", bits.where(bits.notna(), uses))
     return (
+        f"{textwrap.fill(' '.join(answer(pairs, tried)), 90)}\n\n"
         f"{table.reset_index().to_string(index=False)}\n\n"
         "Bits per sample, then mean squared errors: with the speaker's own listener, a stranger,\n"
         "a stranger sent the wrong sample's message, no message, and after a handshake.\n"
