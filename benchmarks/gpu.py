@@ -22,7 +22,8 @@ from isolect.training.preparation import prepare_trainers
 from isolect.training.settings import SCALES, settings_at
 
 IMAGES = np.random.default_rng(0).integers(256, size=(4096, 28, 28, 1), dtype=np.uint8)
-STEPS_PER_CALL = 10  # so that the host runs ahead of the device, as it does in training
+# On a GPU, so many that the host runs ahead of it, as it does in training.
+STEPS_PER_CALL = 10 if torch.cuda.is_available() else 1
 
 
 @dataclass

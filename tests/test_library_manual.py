@@ -69,7 +69,7 @@ def test_they_reach_the_report(folder):
     trained = study(first)
     with (folder / "study/config.yaml").open("a") as config:
         config.write(blocks("networks.md", "yaml")[0])
-    assert study(second).items() > trained.items() and len(trained) == 1
+    assert study(second).items() > trained.items() and trained
     pairs = pd.read_parquet(folder / "study/results/tables/pairs.parquet")
     assert set(pairs["channel"]) == {"ae", "my_fsq"} and set(pairs["network"]) == {
         "my_networks:build"

@@ -111,7 +111,7 @@ def test_a_handshake_there_is_as_good_as_on_the_cpu(device, digits, agents, meth
         if method == "relative":
             listener = isolect.relative_listener(listener, digits[0][SETS[1]], 16, steps=5)
         translate = isolect.handshake(agents[0], listener, 16, method, flip_rate=0.01, device=place)
-        assert translate.basis.device == place
+        assert {tensor.device for tensor in translate.state_dict().values()} == {place}
         drawn = listener.listen(translate(agents[0].speak(held_out)))
         losses.append(np.square(drawn - held_out / 255).mean())
     assert losses[1] == pytest.approx(losses[0], rel=0.02)

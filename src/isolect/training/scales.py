@@ -1,1 +1,0 @@
-from isolect.training.settings import SCALES, settings_at  # noqa: F401
