@@ -198,5 +198,6 @@ def _measure(rule: str, folder: str, step: str, population: Task, params: dict[s
         output=f"{folder}/{place}.parquet",
         inputs={**population.inputs, "population": population},
         params=params,
+        code=population.code,
         labels=population.labels,
     )
