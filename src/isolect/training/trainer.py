@@ -109,8 +109,7 @@ class Trainer:
     def start(self) -> None:
         """Move to the samples' device, and set up the optimisers."""
         self.draw_batches()
-        shares = torch.tensor([1 / variance(self.samples, self.rows), 1])
-        self._loss_weights = shares.to(self.samples.device).unbind()
+        self._variance = variance(self.samples, self.rows)
         modules = self._move_agents()
         modules.zero_grad()
         # Code of a user's own may move its weights in memory, or read their gradients.
@@ -196,9 +195,7 @@ class Trainer:
 
     def _train_pairing(self, batch: Tensor, pairing: Sequence[int]) -> None:
         losses = losses_on(batch, *(self.agents[number] for number in pairing))
-        # The error counts in units of the variance. A channel's loss may be a constant.
-        count = 1 + losses.channel.requires_grad
-        torch.autograd.backward(losses[:count], self._loss_weights[:count])
+        torch.add(losses.channel, losses.error, alpha=1 / self._variance).backward()
         for part in range(len(self._optimisers[0])):
             self._optimisers[pairing[part]][part].step(self.step)
         self._losses += (part.detach() for part in losses)
