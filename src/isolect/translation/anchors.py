@@ -28,7 +28,8 @@ DRAWS = 16  # each row is the best of this many
 SKETCH = 8  # numbers by which two parties compare their anchors
 _PROBE_PIXELS, _MOST_PROBES = 1 << 16, 12
 # How much detail excuses error. At 0 the plainest images always win, and at 1 the busiest.
-_STYLE_POWER, _ZOOM_POWER = 0.4, 0.75
+_ZOOM_POWER = 0.75
+_STYLE_POWERS = (0.3, 0.6)  # a style must win at both, or else all are mixed
 _GAINS = (0.75, 0.5, 0.25)  # of a tint's weaker channels
 _DENSITIES = (1.0, 1.5, 2.0)  # images take turns, so no one shade must be right
 _HUE_KEPT = 0.25  # of an image's own colour, under a tint
@@ -144,7 +145,10 @@ def _favourite(speaker: Agent, count: int, seed: int) -> Recipe:
         return min(recipes, key=lambda recipe: measured(recipe)[0] - power * measured(recipe)[1])
 
     zooms = [Recipe(seed, "scenes", zoom, tint) for zoom in ZOOMS]
-    style = best([zooms[0], Recipe(seed, "chalk"), Recipe(seed, "ink")], _STYLE_POWER)
+    styles = [zooms[0], Recipe(seed, "chalk"), Recipe(seed, "ink")]
+    style, other = (best(styles, power) for power in _STYLE_POWERS)
+    if style is not other:
+        return Recipe(seed, "mixed")
     return best(zooms, _ZOOM_POWER) if style is zooms[0] else style
 
 

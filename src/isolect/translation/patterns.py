@@ -13,9 +13,9 @@ from torch.nn import functional
 from isolect.agents.samples import Shape, grid_shape
 
 ISOLECT_FILES = ["photographs"]
-_PIXELS_PER_STROKE = 260
+_PIXELS_PER_STROKE = 310
 _STROKE_SPAN = 28  # pixels: textures keep their size, so a larger image holds more of them
-_MARGIN = 0.07  # of each side, which a pen leaves blank
+_MARGIN = 0.09  # of each side, which a pen leaves blank
 _SMALLEST_CROP = 0.3  # of a photograph's short side
 _BACKDROPS = 0.3  # of the scenes
 
@@ -52,19 +52,19 @@ def _chalk(random: Generator, height: int, width: int) -> np.ndarray:
     count = max(1, round(height * width / _PIXELS_PER_STROKE * random.uniform(0.6, 1.4)))
     frame = np.array([height, width])
     room = (1 - 2 * _MARGIN) * frame
-    span = np.minimum(room, _STROKE_SPAN)
-    places = np.sin(random.uniform(0, np.pi / 2, (count, 1, 2))) ** 2  # pushed towards the edges
-    corners = _MARGIN * frame + places * (room - span)
-    controls = corners + random.uniform(0, 1, (count, 4, 2)) * span
     t = np.linspace(0, 1, 4 * _STROKE_SPAN)[:, None]
     bernstein = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
-    rows, columns = (bernstein @ controls).astype(int).reshape(-1, 2).T
+    curves = bernstein @ random.uniform(0, 1, (count, 4, 2))
+    curves = (curves - curves.min(axis=1, keepdims=True)) / np.ptp(curves, axis=1, keepdims=True)
+    spans = np.minimum(room, _STROKE_SPAN) * random.uniform(0.35, 0.9, (count, 1, 2))
+    corners = _MARGIN * frame + random.uniform(0, 1, (count, 1, 2)) * (room - spans)
+    rows, columns = (corners + curves * spans).astype(int).reshape(-1, 2).T
     trace = np.zeros((height, width))
     trace[rows, columns] = 1
-    pen = random.uniform(0.8, 1.3)
+    pen = random.uniform(0.7, 1.3)
     # Scaled so that a lone straight stroke peaks at 1 for any pen.
     blurred = _blurred(trace, pen) * pen * np.sqrt(2 * np.pi)
-    return (blurred[..., None] - random.uniform(0.25, 0.55)) * 2.2
+    return (blurred[..., None] - random.uniform(0.2, 0.55)) * 1.7
 
 
 def _ink(random: Generator, height: int, width: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils import clip_grad_norm_
 from tqdm import tqdm
 
 from isolect.errors import IsolectError
@@ -21,11 +22,12 @@ from isolect.translation.translator import LocalMap, convolve, nonlinear_part
 
 _INPUTS, _WIDTH, _OUTPUTS = 256, 64, 64  # the correction's sizes
 _INPUT_DAMPING, _OUTPUT_DAMPING = 1e-3, 0.2  # keep whitening from amplifying faint directions
+_DOUBT = 4  # more damping of the inputs, divided by the number of cells
 _BATCH_CELLS, _BATCH_SAMPLES = 576, 256  # a batch stops at whichever it reaches first
-_BATCHES, _GAP_POWER = 64, 2  # a fit takes this many, times a power of how far ridge is behind
+_BATCHES, _EPOCHS = 64, 5  # a fit takes so many batches, or so many epochs times (gap - 1)²
 _MOST_BATCHES, _MOST_EPOCHS = 4000, 32
 _MOST_WORK = 1e12  # cells seen x the decoder's weights, which only a very large decoder reaches
-_LONG = 600  # batches, from which a fit takes two at a time and has a second block
+_LONG = (600, 8000)  # from each length on, a fit has one more block, and one more batch a step
 _MUON_RATE, _ADAM_RATE, _DECAY = 0.02, 0.02, 0.3
 _NEGLIGIBLE = 1e-5  # an error of 50 dB, so that an exact listener does not ask for the longest fit
 _FEWEST_CELLS = 192  # with fewer, a correction does more harm than good
@@ -47,16 +49,20 @@ def fit(pilots: Pilots) -> LocalMap:
 
     before = float(error(ridge(probed), probe))
     length = _length(pilots, before / float(trust[probe].mean()), batch)
-    depth = 1 + (length >= _LONG)
+    depth = 1 + sum(length >= long for long in _LONG)
     steps, batch = math.ceil(length / depth), depth * batch
 
     # The correction is learnt in coordinates where its inputs are about white and its outputs
     # move the picture about equally, so one rate suits every pair and few steps suffice.
     variances, axes = (part.to(kernel) for part in leading_axes(moments, _INPUTS))
-    into = (axes / (variances + _INPUT_DAMPING).sqrt()).T
+    damping = _INPUT_DAMPING + _DOUBT / (count * cells)
+    into = (axes / (variances + damping).sqrt()).T
     out_of = _output_axes(pilots, pilots.on_grid(pilots.own[: 2 * batch]))
-    out_of *= math.sqrt(before * own_error * pilots.anchors[0].numel() / cells / len(out_of))
-    learnt = _initial(pilots, variances, len(out_of), depth)
+    # Where the inputs are mostly noise, so are the gradients: then take smaller steps.
+    signal = float(pilots.heard.flatten(0, 2).var(dim=0).mean()) + 1e-20
+    signal /= signal + pilots.noise_std**2
+    out_of *= math.sqrt(signal * own_error * pilots.anchors[0].numel() / cells / len(out_of))
+    learnt = _initial(pilots, variances, damping, len(out_of), depth)
     slope = (torch.arange(_WIDTH) < _WIDTH // 2).to(kernel)  # half are ReLUs, and half linear
 
     def weights() -> dict[str, Tensor]:
@@ -71,7 +77,9 @@ def fit(pilots: Pilots) -> LocalMap:
     clean = None if pilots.noise_std else inputs(slice(None))
     # On single vectors Muon fits the anchors no better than Adam, and real samples far worse.
     by_muon = list(learnt.values()) if cells > 1 else []
-    rate = (_MUON_RATE if by_muon else _ADAM_RATE / ADAM_SHARE) * min(1, _BATCHES / steps) ** 0.25
+    rate = (_MUON_RATE if by_muon else _ADAM_RATE / ADAM_SHARE) * (
+        signal * min(1, _BATCHES / steps)
+    ) ** 0.25
     settings = settings_at("smoke", optimiser="muon", steps=steps, learning_rate=rate)
     optimiser = Optimiser(learnt.values(), settings, by_muon)
     epochs = range(math.ceil(steps * batch / count))
@@ -84,6 +92,8 @@ def fit(pilots: Pilots) -> LocalMap:
             now = weights()
             correction = convolve(x, now["linear"]) + nonlinear_part(x, now)
             error(start + correction @ out_of, rows).backward(inputs=optimiser.targets)
+        # All to one small norm, or a badly drawn anchor would fill the momentum.
+        clip_grad_norm_(optimiser.targets, 1e-3)
         optimiser.step(step)
         for name in learnt.keys() - {"linear"}:
             learnt[name].mul_(1 - _DECAY * rate * (1 - step / steps))
@@ -108,7 +118,7 @@ def _trust(pilots: Pilots) -> tuple[Tensor, float]:
         raise IsolectError("The listener draws NaN or infinite values. Train it again.")
     errors = errors + _NEGLIGIBLE
     nearby = functional.avg_pool2d(functional.pad(errors, (1, 1, 1, 1), "replicate"), 3, stride=1)
-    floor = 2 * nearby.flatten().kthvalue(1 + nearby.numel() // 4).values  # for blank cells
+    floor = 3 * nearby.flatten().kthvalue(1 + nearby.numel() // 2).values  # for blank cells
     trust = (1 + nearby / floor) ** -2
     trust /= trust.mean()
     return trust, float((errors * trust).mean())
@@ -118,16 +128,18 @@ def _length(pilots: Pilots, gap: float, batch: int) -> int:
     """In batches. The further ridge is behind the own error, the more there is to learn."""
     size = sum(weight.numel() for weight in pilots.listener.listener.parameters())
     affordable = _MOST_WORK / (1 + size * batch * math.prod(pilots.grid))
-    useful = _MOST_EPOCHS * len(pilots.anchors) / batch
-    wanted = _BATCHES * min(max(1, gap), 100) ** _GAP_POWER
-    return math.ceil(pilots.effort * min(wanted, _MOST_BATCHES, affordable, useful))
+    epoch = len(pilots.anchors) / batch
+    wanted = max(_BATCHES, _EPOCHS * max(0, gap - 1) ** 2 * epoch)
+    return math.ceil(pilots.effort * min(wanted, _MOST_EPOCHS * epoch, _MOST_BATCHES, affordable))
 
 
-def _initial(pilots: Pilots, variances: Tensor, outputs: int, blocks: int) -> dict[str, Tensor]:
+def _initial(
+    pilots: Pilots, variances: Tensor, damping: float, outputs: int, blocks: int
+) -> dict[str, Tensor]:
     """The weights of a correction that is zero."""
     side = min(3, 2 * max(pilots.grid) - 1)
     hidden = pilots.normal(_WIDTH, len(variances)) * variances**0.25
-    spreads = (hidden.square() * variances / (variances + _INPUT_DAMPING)).sum(1, True).sqrt()
+    spreads = (hidden.square() * variances / (variances + damping)).sum(1, True).sqrt()
     weights = {
         "linear": hidden.new_zeros(outputs, len(variances)),
         "hidden": hidden / spreads,
