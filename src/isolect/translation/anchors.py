@@ -28,12 +28,12 @@ DRAWS = 16  # each row is the best of this many
 SKETCH = 8  # numbers by which two parties compare their anchors
 _PROBE_PIXELS, _MOST_PROBES = 1 << 16, 12
 # How much detail excuses error. At 0 the plainest images always win, and at 1 the busiest.
-_ZOOM_POWER = 0.75
+_ZOOM_POWER = 0.65
 _STYLE_POWERS = (0.3, 0.6)  # a style must win at both, or else all are mixed
 _GAINS = (0.75, 0.5, 0.25)  # of a tint's weaker channels
 _DENSITIES = (1.0, 1.5, 2.0)  # images take turns, so no one shade must be right
 _HUE_KEPT = 0.25  # of an image's own colour, under a tint
-_CLEAR_LEAD = 2  # that a tint needs, since tinted images are plainer and so easier for any speaker
+_CLEAR_LEAD = 1.5  # that a tint needs: tinted images are plainer, and so easier for any speaker
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +160,7 @@ def _favourite_tint(speaker: Agent, images: Tensor) -> Tensor | None:
         return float(_errors(_redrawn(speaker, filtered), filtered).sum() / filtered.square().sum())
 
     tint = torch.ones(3)
-    for channel in (2, 1, 0):
+    for channel in (2, 1, 0, 2):
         tints = tint.repeat(1 + len(_GAINS), 1)
         tints[1:, channel] = torch.tensor(_GAINS)
         tint = min(tints, key=error)

@@ -22,13 +22,14 @@ from isolect.translation.translator import LocalMap, convolve, nonlinear_part
 
 _INPUTS, _WIDTH, _OUTPUTS = 256, 64, 64  # the correction's sizes
 _INPUT_DAMPING, _OUTPUT_DAMPING = 1e-3, 0.2  # keep whitening from amplifying faint directions
-_DOUBT = 4  # more damping of the inputs, divided by the number of cells
+_DOUBT = 40  # more damping of the inputs where ridge does well, divided by the number of cells
 _BATCH_CELLS, _BATCH_SAMPLES = 576, 256  # a batch stops at whichever it reaches first
 _BATCHES, _EPOCHS = 64, 5  # a fit takes so many batches, or so many epochs times (gap - 1)²
 _MOST_BATCHES, _MOST_EPOCHS = 4000, 32
 _MOST_WORK = 1e12  # cells seen x the decoder's weights, which only a very large decoder reaches
 _LONG = (600, 8000)  # from each length on, a fit has one more block, and one more batch a step
-_MUON_RATE, _ADAM_RATE, _DECAY = 0.02, 0.02, 0.3
+_MUON_RATE, _ADAM_RATE, _DECAY = 0.02, 0.013, 0.3
+_JITTER = 2.0  # 0.3 of each input's spread at 2,048 anchors
 _NEGLIGIBLE = 1e-5  # an error of 50 dB, so that an exact listener does not ask for the longest fit
 _FEWEST_CELLS = 192  # with fewer, a correction does more harm than good
 
@@ -48,14 +49,15 @@ def fit(pilots: Pilots) -> LocalMap:
         return (pilots.errors(latents, rows) * trust[rows]).mean() / own_error
 
     before = float(error(ridge(probed), probe))
-    length = _length(pilots, before / float(trust[probe].mean()), batch)
+    gap = before / float(trust[probe].mean())
+    length = _length(pilots, gap, batch)
     depth = 1 + sum(length >= long for long in _LONG)
     steps, batch = math.ceil(length / depth), depth * batch
 
     # The correction is learnt in coordinates where its inputs are about white and its outputs
     # move the picture about equally, so one rate suits every pair and few steps suffice.
     variances, axes = (part.to(kernel) for part in leading_axes(moments, _INPUTS))
-    damping = _INPUT_DAMPING + _DOUBT / (count * cells)
+    damping = _INPUT_DAMPING + _DOUBT / (count * cells) / (1 if gap < 3 else 10)
     into = (axes / (variances + damping).sqrt()).T
     out_of = _output_axes(pilots, pilots.on_grid(pilots.own[: 2 * batch]))
     # Where the inputs are mostly noise, so are the gradients: then take smaller steps.
@@ -75,7 +77,9 @@ def fit(pilots: Pilots) -> LocalMap:
         return x, convolve(x, kernel)
 
     clean = None if pilots.noise_std else inputs(slice(None))
-    # On single vectors Muon fits the anchors no better than Adam, and real samples far worse.
+    # Single vectors are soon learnt by heart, which Muon and clean inputs only hasten.
+    spreads = (ridge.features(probed).flatten(0, 2).var(dim=0) + damping).sqrt()
+    jitter = functional.pad(spreads[:-1], (0, 1)) * _JITTER / count**0.25
     by_muon = list(learnt.values()) if cells > 1 else []
     rate = (_MUON_RATE if by_muon else _ADAM_RATE / ADAM_SHARE) * (
         signal * min(1, _BATCHES / steps)
@@ -88,6 +92,8 @@ def fit(pilots: Pilots) -> LocalMap:
     shown = tqdm(batches, "handshake", unit="step", delay=2, disable=not pilots.progress)
     for step, rows in enumerate(shown):
         x, start = (clean[0][rows], clean[1][rows]) if clean else inputs(rows)
+        if cells == 1:
+            x = x + jitter * pilots.normal(*x.shape)
         with torch.enable_grad():
             now = weights()
             correction = convolve(x, now["linear"]) + nonlinear_part(x, now)
@@ -118,7 +124,9 @@ def _trust(pilots: Pilots) -> tuple[Tensor, float]:
         raise IsolectError("The listener draws NaN or infinite values. Train it again.")
     errors = errors + _NEGLIGIBLE
     nearby = functional.avg_pool2d(functional.pad(errors, (1, 1, 1, 1), "replicate"), 3, stride=1)
-    floor = 3 * nearby.flatten().kthvalue(1 + nearby.numel() // 2).values  # for blank cells
+    # The floor is for blank cells. Under noise each error is one draw, so the weights are flatter.
+    times, share = (3, 2) if pilots.noise_std else (2, 4)
+    floor = times * nearby.flatten().kthvalue(1 + nearby.numel() // share).values
     trust = (1 + nearby / floor) ** -2
     trust /= trust.mean()
     return trust, float((errors * trust).mean())
@@ -129,7 +137,8 @@ def _length(pilots: Pilots, gap: float, batch: int) -> int:
     size = sum(weight.numel() for weight in pilots.listener.listener.parameters())
     affordable = _MOST_WORK / (1 + size * batch * math.prod(pilots.grid))
     epoch = len(pilots.anchors) / batch
-    wanted = max(_BATCHES, _EPOCHS * max(0, gap - 1) ** 2 * epoch)
+    least = _BATCHES * (2 if pilots.grid == (1, 1) else 1)  # whose batches are small
+    wanted = max(least, _EPOCHS * max(0, gap - 1) ** 2 * epoch)
     return math.ceil(pilots.effort * min(wanted, _MOST_EPOCHS * epoch, _MOST_BATCHES, affordable))
 
 
