@@ -242,7 +242,6 @@ def test_a_checkpoint_has_its_module_imported_only_at_the_users_word(digits, tmp
     assert isolect.load_agent(path, network="lab_networks:build").fingerprint == agent.fingerprint
 
 
-@pytest.mark.slow
 def test_training_on_a_cpu_loads_neither_the_compiler_nor_code_for_gpus():
     code = """
 import sys, numpy, isolect

@@ -3,7 +3,7 @@
 Every random draw follows from a seed and the step, so a resumed run needs no random state.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from isolect.training.settings import TrainingSettings
 from isolect.training.trace import Trace
 
 RECORDS = 20
+_VALUES_AT_ONCE = 1 << 18
 Measures = dict[str, Tensor]
 
 
@@ -110,6 +111,7 @@ class Trainer:
         """Move to the samples' device, and set up the optimisers."""
         self.draw_batches()
         self._variance = variance(self.samples, self.rows)
+        self._coming = self._coming_batches()
         modules = self._move_agents()
         modules.zero_grad()
         # Code of a user's own may move its weights in memory, or read their gradients.
@@ -145,8 +147,7 @@ class Trainer:
         first = self.step * len(self.agents)
         for turn in range(first, first + len(self.agents)):
             self._seed_draws(self.seed + turn)
-            batch = to_unit(self.samples.index_select(0, self.batches[turn]))
-            self._train_pairing(batch, self._pairings[turn])
+            self._train_pairing(next(self._coming), self._pairings[turn])
         self.step += 1
 
     def train_to_next_record(self, after_step: Callable[[], None]) -> None:
@@ -181,6 +182,12 @@ class Trainer:
             number, name = key.split("/", 1)
             self.traces[int(number)][name] = rows
         self.step = facts["step"]
+
+    def _coming_batches(self) -> Iterator[Tensor]:
+        """From the step at which it is first asked. Small batches are fetched several at a time."""
+        count = max(1, _VALUES_AT_ONCE // (self.settings.batch_size * self.samples[0].numel()))
+        for rows in self.batches[self.step * len(self.agents) :].split(count):
+            yield from to_unit(self.samples.index_select(0, rows.flatten())).split(rows.shape[1])
 
     def _move_agents(self) -> nn.ModuleList:
         self._generator = torch.Generator(self.samples.device)
@@ -220,7 +227,7 @@ class Trainer:
             optimiser.detach()
         for adapter in adapters(self.agents):
             adapter.in_training = None
-        del self._state, self._optimisers, self.batches
+        del self._state, self._optimisers, self.batches, self._coming
 
     def _record(self) -> None:
         for agent, measures, trace in zip(self.agents, self._measures(), self.traces, strict=True):

@@ -40,22 +40,13 @@ STAGE = np.dtype(
 
 
 @kernel
-def gather(placements: np.ndarray, addresses: np.ndarray, floats: np.ndarray) -> None:
-    """Copy the tensors at `addresses`, which have torch's layout, into the kernels' `floats`."""
-    _exchange(placements, addresses, floats, True)
-
-
-@kernel
-def scatter(placements: np.ndarray, addresses: np.ndarray, floats: np.ndarray) -> None:
-    """Add `floats` to those tensors, but for any whose address is 0."""
-    _exchange(placements, addresses, floats, False)
-
-
-@kernel
-def _exchange(
+def exchange(
     placements: np.ndarray, addresses: np.ndarray, floats: np.ndarray, inward: bool
 ) -> None:
-    """Each tensor is some matrices (outputs, columns), whose transposes' rows lie in `floats`.
+    """Copy the tensors at `addresses` into `floats` if `inward`, and else add `floats` to them.
+
+    An address of 0 is skipped. Each tensor, in torch's layout, is some matrices (outputs, columns),
+    whose transposes' rows lie in `floats`.
 
     A placement is the tensor's start in `floats`; its matrices, outputs, columns and taps; and
     the strides in `floats` of a matrix, of an input and of a tap. A column is an input and a tap.

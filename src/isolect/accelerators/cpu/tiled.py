@@ -183,7 +183,7 @@ class _Pass:
     def forward(self, inputs: Tensor, keep: bool) -> Tensor:
         """With `keep`, a backward pass may follow."""
         program, floats, last = self.program, self.floats, self.last
-        convolutions.gather(program.placements, self.addresses, floats)
+        convolutions.exchange(program.placements, self.addresses, floats, True)
         convolutions.pack(program.tables[0], floats, self.packed)
         images = _as_images(inputs)
         rows = self._as_rows(images, program.input_shape, program.unfolds, "inputs")
@@ -211,7 +211,7 @@ class _Pass:
         if addresses is not None:
             if program.folds:
                 patches.add_colours(np.ascontiguousarray(images), floats[-SIDE:])
-            convolutions.scatter(program.placements, addresses, floats)
+            convolutions.exchange(program.placements, addresses, floats, False)
         if not for_inputs:
             return None
         to_inputs = to_inputs.reshape(-1, *program.input_shape)
