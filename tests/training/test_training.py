@@ -114,7 +114,7 @@ def test_laptop_agents_learn_to_understand_themselves(digits, channel):
 
 
 def test_agents_that_train_together_understand_each_other(digits):
-    agents = isolect.train_together(digits[0][:800], 3, "ae", "smoke", steps=150)
+    agents = isolect.train_together(digits[0][:800], 3, "ae")
     strangers = isolect.cross_validate(agents, digits[0][800:]).query("speaker != listener")
     assert (strangers["loss"] < 0.5 * strangers["blind_loss"]).all()
 
