@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -47,6 +47,9 @@ class Dataset:
             copy_number=np.zeros(len(samples), np.int32),
             notes=tuple(notes),
         )
+
+    def select(self, rows: np.ndarray) -> "Dataset":
+        return replace(self, **{name: getattr(self, name)[rows] for name in ("samples", *_INDEX)})
 
 
 def duplicate_groups(samples: np.ndarray) -> np.ndarray:

@@ -12,7 +12,10 @@ from isolect.storage import PathLike, read_arrays, write_arrays
 
 def load_experiment(dataset: PathLike, partition: PathLike) -> tuple[np.ndarray, Split]:
     """The samples that the split indexes: uint8 (n, H, W, C), or scaled float32 (n, features)."""
-    samples, split = open_dataset(dataset).samples, load_split(partition)
+    samples = open_dataset(dataset).samples
+    arrays = {k: v.astype(np.int64) for k, v in read_arrays(partition, "partition")[0].items()}
+    private = np.split(arrays["private"], np.cumsum(arrays["private_sizes"])[:-1])
+    split = Split.from_parts(private, arrays["shared"], arrays["validation"])
     return (scale_columns(samples, split)[0] if samples.ndim == 2 else samples), split
 
 
@@ -29,12 +32,6 @@ def partition_dataset(
     }
     settings = {"overlap": overlap, "overlap_reached": split.overlap_reached, "seed": seed}
     write_arrays(output, "partition", {k: v.astype(np.int32) for k, v in arrays.items()}, settings)
-
-
-def load_split(path: PathLike) -> Split:
-    arrays = {k: v.astype(np.int64) for k, v in read_arrays(path, "partition")[0].items()}
-    private = np.split(arrays["private"], np.cumsum(arrays["private_sizes"])[:-1])
-    return Split.from_parts(private, arrays["shared"], arrays["validation"])
 
 
 def split_dataset(

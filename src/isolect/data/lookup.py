@@ -131,6 +131,4 @@ def load_dataset(name: str, scale: str = "laptop", path: PathLike | None = None)
     dataset = read_source(**found.params, **found.unkeyed)
     if not dataset.augment_to:
         return dataset
-    originals = dataset.copy_number == 0
-    arrays = ("samples", "labels", "groups", "is_test", "copy_number")
-    return replace(dataset, augment_to=None, **{n: getattr(dataset, n)[originals] for n in arrays})
+    return replace(dataset.select(dataset.copy_number == 0), augment_to=None)

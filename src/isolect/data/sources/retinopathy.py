@@ -87,20 +87,13 @@ def _with_copies(sources: Dataset, per_class: int) -> Dataset:
         after_validation = len(distinct) - min(100, len(distinct) // 3)
         planned += [(r, k) for k in range(1, ceil(per_class / after_validation)) for r in distinct]
     copied, numbers = np.array(planned, np.int64).reshape(-1, 2).T
-    rows = np.concatenate([np.arange(len(sources.labels)), copied])
-    samples = sources.samples[rows]
+    count = len(sources.labels)
+    grown = sources.select(np.concatenate([np.arange(count), copied]))
+    grown.copy_number[count:] = numbers
     random = np.random.default_rng(0)
-    for copy in tqdm(samples[len(sources.labels) :], "Augmenting", unit="image"):
+    for copy in tqdm(grown.samples[count:], "Augmenting", unit="image"):
         copy[:] = _augment(copy, random)
-    return replace(
-        sources,
-        samples=samples,
-        labels=sources.labels[rows],
-        groups=sources.groups[rows],
-        is_test=sources.is_test[rows],
-        copy_number=np.concatenate([sources.copy_number, numbers.astype(np.int32)]),
-        augment_to=per_class,
-    )
+    return replace(grown, augment_to=per_class)
 
 
 def _augment(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
