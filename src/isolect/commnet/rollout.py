@@ -85,9 +85,8 @@ class Rollout:
         acting = self.acting()
         logits = out.logits.detach().numpy().reshape(len(acting), -1)[acting].T.astype(np.float64)
         totals = np.exp(logits - logits.max(0)).cumsum(0)
-        self.actions[time].ravel()[acting] = (totals <= rng.random(acting.sum()) * totals[-1]).sum(
-            0
-        )
+        draws = rng.random(acting.sum()) * totals[-1]
+        self.actions[time].ravel()[acting] = (totals <= draws).sum(0)
         self.baselines[time] = np.where(self.env.alive, out.baseline.detach().float().numpy(), 0)
 
     def backward(

@@ -1,6 +1,7 @@
 """Training: REINFORCE updates, evaluations, checkpoints and progress."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -132,13 +133,9 @@ class Learner:
         Supervision costs -log p(label). Both add the channel's loss.
         """
         rollout, settings = self.rollout, self.settings
-        records: tuple[ndarray, ...] = (
-            rollout.rewards,
-            rollout.alive,
-            rollout.joined,
-            rollout.baselines,
-        )
-        rewards, alive, joined, baselines = (record[: rollout.length] for record in records)
+        played = slice(rollout.length)
+        rewards, baselines = rollout.rewards[played], rollout.baselines[played]
+        alive, joined = rollout.alive[played], rollout.joined[played]
         per_episode = 1 / alive.shape[1]
         weight = alive * np.float32(per_episode)
         if settings.training == "supervised":
@@ -146,17 +143,13 @@ class Learner:
             rollout.backward(-weight, 0 * weight, 0 * weight, per_episode)
             return
 
-        def returns(rewards: ndarray, trace: float) -> ndarray:
-            own, discount = settings.returns == "own", settings.discount
-            return returns_to_go(
-                rewards, alive, joined, baselines, own=own, discount=discount, trace=trace
-            )
-
+        returns = partial(returns_to_go, own=settings.returns == "own", discount=settings.discount)
         if settings.normalise:
-            size = np.sqrt(np.square(returns(rewards, 1)[alive], dtype=np.float64).mean())
+            sums = returns(rewards, alive, joined, baselines)[alive]
+            size = np.sqrt(np.square(sums, dtype=np.float64).mean())
             self.largest_return = max(self.largest_return, float(size))
             rewards = rewards / (self.largest_return or 1)
-        gaps = baselines - returns(rewards, settings.trace)
+        gaps = baselines - returns(rewards, alive, joined, baselines, trace=settings.trace)
         d_baseline = 2 * settings.baseline_weight * (gaps * weight)
         if settings.normalise:
             gaps = standardised(gaps, rewards, alive)

@@ -29,10 +29,8 @@ class OwnTask(Environment):
         first = self.copies[0]
         self.names = list(first.possible_agents)
         self.name = str(getattr(first, "metadata", {}).get("name", type(first).__name__))
-        self.cuts_off, self.horizon = (
-            bool(settings.horizon),
-            settings.horizon or LONGEST_EPISODE,
-        )
+        self.cuts_off = bool(settings.horizon)
+        self.horizon = settings.horizon or LONGEST_EPISODE
         self.sees = [first.observation_space(name) for name in self.names]
         self.does = [first.action_space(name) for name in self.names]
         for name, sees, does in zip(self.names, self.sees, self.does, strict=True):
