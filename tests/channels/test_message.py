@@ -346,3 +346,10 @@ def test_bits_flip_independently_at_the_given_rate():
     flipped = flip_bits(zeros, [2], 0.1, torch.Generator().manual_seed(0))
     shares = (flipped[:, 0].bincount() / 40000).tolist()
     assert shares == pytest.approx([0.81, 0.09, 0.09, 0.01], abs=5e-3)
+
+
+def test_vectors_without_their_indices_are_counted_and_sent_as_floats():
+    coded = Message(torch.zeros(3, 2, 2, 4), torch.zeros(3, 2, 2, 2).long(), torch.zeros(8, 2))
+    bare = Message(torch.arange(48.0).view(3, 2, 2, 4), codebook=coded.codebook)
+    assert (coded.bits, bare.bits) == (2 * 2 * 2 * 3, 2 * 2 * 4 * 32)
+    assert torch.equal(Message.from_bytes(bare.to_bytes()).vectors, bare.vectors)

@@ -53,7 +53,11 @@ class Message:
         dim = vectors.shape[-1]
         if indices is not None and not isinstance(codebook, Codebook | None):
             codebook = Codebook.of_codes(codebook, indices.shape[-1])
-        if not isinstance(codebook, Codebook) or codebook.dim != dim:
+        if isinstance(codebook, Codebook) and (
+            codebook.dim != dim or (codebook.rate.alphabet and indices is None)
+        ):
+            codebook = rounding = None  # they describe other vectors than these
+        if not isinstance(codebook, Codebook):
             codebook = Codebook(dim, Rate(values=dim))
         vars(self).update(vectors=vectors, indices=indices, codebook=codebook)
         vars(self).update(fingerprint=fingerprint, rounding=rounding, listener=listener)
@@ -186,7 +190,7 @@ class Message:
     def _follows_from_tables(self) -> bool:
         """Whether a reader with the codebook's tables would get these vectors from the indices."""
         if self.indices is None or not self.rate.alphabet:
-            return not self.rate.alphabet
+            return True
         if (tables := self.codebook.tables) is None:
             return False
         # Tables read off `decode` could miss a rare interplay of indices, so all are tried.
