@@ -224,3 +224,11 @@ def test_files_of_format_1_open_as_they_were(tmp_path):
     assert split.validation.tolist() == [4, 10] and split.overlap_reached == 4 / 7
     partition_dataset(tmp_path / "new", stored, 0.5, 1, 3)
     assert load_experiment(stored, tmp_path / "new")[1].validation.tolist() == [4, 10]
+
+
+def test_class_names_may_be_an_array_but_must_name_every_class():
+    labels = [0] * 20 + [1] * 2
+    with pytest.raises(IsolectError, match="Class 'wren' is too small"):
+        overlap_partition(labels, 0, class_names=np.array(["crow", "wren"]))
+    with pytest.raises(IsolectError, match="2 classes"):
+        overlap_partition(labels, 0, class_names=["crow"])

@@ -295,3 +295,8 @@ def test_a_new_dataset_needs_only_a_reader_and_an_entry(lay_out, monkeypatch):
     folder = lay_out({"new/table.csv": b"x,label\n1,a\n2,b\n"})
     monkeypatch.setenv("ISOLECT_DATA", str(folder))
     assert load_named("new").samples.tolist() == [[1], [2]]
+
+
+def test_a_misspelt_scale_does_not_give_the_bundled_copy():
+    with pytest.raises(IsolectError, match="Unknown scale 'Paper'"):
+        isolect.load_dataset("mnist", "Paper")

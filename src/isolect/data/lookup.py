@@ -127,6 +127,8 @@ def load_dataset(name: str, scale: str = "laptop", path: PathLike | None = None)
     """
     from isolect.data.fetch import read_source
 
+    if scale not in ("smoke", "laptop", "paper"):
+        raise IsolectError(f"Unknown scale {scale!r}. Use smoke, laptop or paper.")
     found = source(name, scale, path)
     dataset = read_source(**found.params, **found.unkeyed)
     if not dataset.augment_to:

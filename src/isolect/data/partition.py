@@ -57,7 +57,11 @@ def overlap_partition(
     `class_names`, one per sorted class, only make messages readable.
     """
     names, members, groups = _shuffle_classes(labels, groups, seed)
-    validation, remaining = _hold_out(class_names or names, members, groups, validation_per_class)
+    if class_names is not None:
+        names = [str(name) for name in class_names]
+    if len(names) != len(members):
+        raise IsolectError(f"The labels hold {len(members)} classes. Give as many class_names.")
+    validation, remaining = _hold_out(names, members, groups, validation_per_class)
     per_class = min(map(len, remaining))
     kept = [_take_exactly(rest, groups, per_class) for rest in remaining]
 
