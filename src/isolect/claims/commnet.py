@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import pandas as pd
 
@@ -55,41 +55,28 @@ def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
         name = "_".join(["commnet", task, *re.findall(r"\w+", str(family).lower())])
         who = f"CommNet ({family})"
         budget = f" of the published {BUDGETS[task] / 1e6:g}M" if task in BUDGETS else ""
-        shared: dict[str, Any] = {
-            "evidence": rows,
-            "percent": True,
-            "flags": [method(rows) + budget, NOTE],
-        }
+        flags = [method(rows) + budget, NOTE]
         if "cars_through" in rows:
             cars = rows.groupby(variant_names(rows)).cars_through.mean()
             through = f"{cars.commnet:.1f} cars get through, and {cars.independent:.1f} if silent"
-            shared["flags"].append(through)
+            flags.append(through)
+        claim = partial(Claim, evidence=rows, percent=True, flags=flags)
         sign = -1 if metric == "failure rate" else 1
-        yield Claim(
+        yield claim(
             name=f"{name}_beats_independent",
             statement=f"{who} does better than independent agents.",
             measure=f"{'fall' if sign < 0 else 'rise'} in {metric}, in points",
             per_seed=sign * (scores.commnet - scores.independent),
             above=0,
             paper=sign * (ours - alone),
-            **shared,
         )
-        bound: dict[str, Any]
+        level = partial(claim, name=f"{name}_level", measure=metric, per_seed=scores.commnet)
         if task == "levers":
             least = LEVER_TARGETS[training]
-            statement, bound = f"{who} scores over {least:.0%}.", {"above": least}
+            yield level(statement=f"{who} scores over {least:.0%}.", above=least, paper=ours)
         elif most := FAILURE_TARGETS.get((task, module)):
-            statement, bound = f"{who} fails under {most:.1%} of episodes.", {"below": most}
-        else:
-            continue
-        yield Claim(
-            name=f"{name}_level",
-            statement=statement,
-            measure=metric,
-            per_seed=scores.commnet,
-            paper=ours,
-            **shared | bound,
-        )
+            statement = f"{who} fails under {most:.1%} of episodes."
+            yield level(statement=statement, below=most, paper=ours)
 
 
 def bits_claims(table: pd.DataFrame) -> Iterator[Claim]:
@@ -113,23 +100,21 @@ def stranger_claims(table: pd.DataFrame) -> Iterator[Claim]:
     teams = {team: _by_seed(rows) for team, rows in table.groupby("team")}
     richest = table[table.channel != ""].sort_values("bits").channel.iloc[-1]
     flags = [method(table), "our question, not a paper's claim", "neighbouring teams share a run"]
-    shared: dict[str, Any] = {"evidence": table, "percent": True, "flags": flags}
-    yield Claim(
+    claim = partial(Claim, evidence=table, percent=True, flags=flags)
+    yield claim(
         name="commnet_discrete_helps_strangers",
         statement=f"Among strangers, cars that talk through {richest} fail less often than cars "
         "that send continuous messages.",
         measure="fall in failure rate, in points",
         per_seed=teams["strangers"].commnet - teams["strangers"][richest],
         above=0,
-        **shared,
     )
     for name, words in [("handshake", "the handshake"), ("ideal", "ideal translation")]:
         if f"strangers_{name}" in teams:
-            yield Claim(
+            yield claim(
                 name=f"commnet_{name}_mends_teams",
                 statement=f"With {words}, strangers fail at most twice as often as one run's cars.",
                 measure="failure rate less twice that of one run, in points",
                 per_seed=teams[f"strangers_{name}"].commnet - 2 * teams["familiar"].commnet,
                 below=0,
-                **shared,
             )

@@ -21,19 +21,20 @@ def _claim(
     per_seed: pd.Series,
     control: pd.Series | None = None,
     about_use: bool = False,
+    percent: bool = True,
     **text: Any,
 ) -> Claim:
     """A claim with one limit, flagged if `control` clears that limit by much less, or not.
 
     If it is `about_use` of the codes, a collapse is a result, and does not void the verdict.
     """
-    claim = Claim(per_seed=per_seed, evidence=rows, flags=agent_flags(rows, not about_use), **text)
-    if control is None or direction(claim) != "as claimed":
-        return claim
-    limit = text.get("above", claim.below)
-    if is_echoed(per_seed.mean() - limit, control.mean() - limit):
-        return claim
-    return replace(claim, flags=[*claim.flags, "control disagrees"])
+    flags = agent_flags(rows, not about_use)
+    claim = Claim(per_seed=per_seed, evidence=rows, flags=flags, percent=percent, **text)
+    if control is not None and direction(claim) == "as claimed":
+        limit = text.get("above", claim.below)
+        if not is_echoed(per_seed.mean() - limit, control.mean() - limit):
+            return replace(claim, flags=[*flags, "control disagrees"])
+    return claim
 
 
 def difference_claims(table: pd.DataFrame) -> Iterator[Claim]:
@@ -48,6 +49,7 @@ def difference_claims(table: pd.DataFrame) -> Iterator[Claim]:
         statement="Agents that learned alone on the same data have different codebooks",
         measure="cosine with the closest own code, less that with another agent's closest",
         above=0,
+        percent=False,
     )
 
 
@@ -67,7 +69,6 @@ def evenness_claims(usage: pd.DataFrame) -> Iterator[Claim]:
             statement=f"More tokens use the codebook more evenly ({recipe} recipe)",
             measure="change in the variance of the codes' shares per doubling of tokens",
             below=0,
-            percent=True,
         )
 
 
@@ -86,7 +87,6 @@ def full_use_claims(curves: pd.DataFrame) -> Iterator[Claim]:
             statement=f"From {MANY_TOKENS} tokens on, the codebook is used fully ({recipe} recipe)",
             measure="share of codes used in a step, in the model that uses fewest",
             above=FULL_USE,
-            percent=True,
         )
 
 
@@ -101,7 +101,6 @@ def quantisation_claims(curves: pd.DataFrame) -> Iterator[Claim]:
             statement=f"The quantisation loss settles higher with more tokens ({recipe} recipe)",
             measure="change per doubling of tokens",
             above=0,
-            percent=True,
         )
 
 
@@ -119,7 +118,6 @@ def distance_claims(distances: pd.DataFrame) -> Iterator[Claim]:
             statement=f"{channel} agents' codebooks draw closer in training ({recipe} recipe)",
             measure="change in Eq. 5 from the end of the codebook's transient to the last step",
             below=0,
-            percent=True,
         )
 
 
@@ -134,7 +132,6 @@ def speed_claims(curves: pd.DataFrame) -> Iterator[Claim]:
         statement="In cross-training, more tokens learn faster",
         measure="change in the mean test loss over training per doubling of tokens",
         below=0,
-        percent=True,
     )
     curves = curves[curves["channel"].isin(["ae", *discrete["channel"].unique()])]
     mean = curves.pivot_table(index="seed", columns="channel", values="test_loss")
@@ -146,5 +143,4 @@ def speed_claims(curves: pd.DataFrame) -> Iterator[Claim]:
         statement="In cross-training, ae learns fastest",
         measure=f"1 - ae / {rival} (the fastest other), in mean test loss over training",
         above=0,
-        percent=True,
     )

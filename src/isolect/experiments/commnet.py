@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from isolect.channels.lookup import channel_modules
@@ -115,11 +114,10 @@ def _task_table(task: str, plan: Plan, _: str) -> Task:
 def _own_table(plan: Plan, _: str) -> Task:
     if not plan.own_tasks:
         raise IsolectError('commnet_own has no tasks. Add own_tasks: {NAME: "module:function"}.')
-    by_task = [
-        _curves(plan, task, [INDEPENDENT, COMMNET, *_contenders(plan, task)])
-        for task in plan.own_tasks
-    ]
-    return plan.collect("commnet_own", chain.from_iterable(by_task))
+    curves = []
+    for task in plan.own_tasks:
+        curves += _curves(plan, task, [INDEPENDENT, COMMNET, *_contenders(plan, task)])
+    return plan.collect("commnet_own", curves)
 
 
 def _every_channel(plan: Plan) -> list[Variant]:
@@ -152,40 +150,36 @@ def _messages_table(plan: Plan, _: str) -> Task:
     return plan.collect("commnet_messages", [log])
 
 
+_figure = partial(Figure, per_dataset=False, default=False)
 FIGURES = [
     *(
-        Figure(
+        _figure(
             f"commnet_{task}",
             partial(_task_table, task),
             "isolect.figures.commnet.scores:draw",
             f"CommNet: {entry['title']}",
             "Scores on fresh episodes at the task's full difficulty, during training and at its "
             "end, beside the published ones. The panel's title names the training method.",
-            per_dataset=False,
             default=task == "levers",
         )
         for task, entry in TASKS.items()
     ),
-    Figure(
+    _figure(
         "commnet_own",
         _own_table,
         "isolect.figures.commnet.scores:draw_own",
         "CommNet on your tasks",
         "An agent's mean return on fresh episodes during training, with and without messages.",
-        per_dataset=False,
-        default=False,
     ),
-    Figure(
+    _figure(
         "commnet_bits",
         _bits_table,
         "isolect.figures.commnet.scores:draw_bits",
         "CommNet through a narrow channel",
         "Failures on the easy junction when each message passes through the multi-token "
         "quantiser, against the bits that a message holds.",
-        per_dataset=False,
-        default=False,
     ),
-    Figure(
+    _figure(
         "commnet_strangers",
         _strangers_table,
         "isolect.figures.commnet.scores:draw_strangers",
@@ -195,10 +189,8 @@ FIGURES = [
         "alone; muted cars hear only their own kind. The handshake translates messages by a "
         "map fitted on random play. With ideal translation a car hears exactly what its own kind "
         "would have sent, so what it still loses is habit.",
-        per_dataset=False,
-        default=False,
     ),
-    Figure(
+    _figure(
         "commnet_messages",
         _messages_table,
         "isolect.figures.commnet.messages:draw",
@@ -206,8 +198,6 @@ FIGURES = [
         "Messages on the medium junction, less the mean message: their first two principal "
         "components, and in each cell their mean norm and the rate of braking. "
         "The GIF shows the first logged episode.",
-        per_dataset=False,
-        default=False,
         extras=[(".gif", "isolect.figures.commnet.messages:animate")],
     ),
 ]

@@ -63,10 +63,9 @@ def overlap_and_token_table(plan: Plan, dataset: str) -> Task:
 
 
 def codebook_size_table(plan: Plan, dataset: str) -> Task:
-    sweep = [
-        pair_tables(plan, dataset, ["vq1"], codebook_size=n) for n in plan.thin(CODEBOOK_SIZES)
-    ]
-    return plan.collect(f"fig9_{dataset}", [task for tasks in sweep for task in tasks])
+    sizes = plan.thin(CODEBOOK_SIZES)
+    tables = [t for n in sizes for t in pair_tables(plan, dataset, ["vq1"], codebook_size=n)]
+    return plan.collect(f"fig9_{dataset}", tables)
 
 
 def _evaluated(plan: Plan, name: str, step: str, trained: list[Task], **params: str) -> Task:
