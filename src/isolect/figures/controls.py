@@ -133,11 +133,6 @@ def understood_share(losses: pd.DataFrame) -> str:
     return "n/a" if pd.isna(share) else f"{share:z.0%}".replace("-", "\N{MINUS SIGN}")
 
 
-def understood_text(losses: pd.DataFrame) -> str:
-    share = understood_share(losses)
-    return "own listener fails" if share == "n/a" else f"{share} understood"
-
-
 def controls_legend(figure: Figure, spread: str, markers_only: bool = False) -> None:
     """Name the four losses below the panels."""
     stranger = {"marker": "s", "markeredgewidth": 0} if markers_only else {"linewidth": 2}

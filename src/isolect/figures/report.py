@@ -62,10 +62,8 @@ def write_report(
     openings = []
     for dataset in dict.fromkeys(figure["dataset"] for figure in figures if figure["dataset"]):
         own = {figure["name"]: figure for figure in figures if figure["dataset"] == dataset}
-        stored, held_out = (
-            (given or {}).get(dataset) for given in (datasets, validation_per_class)
-        )
-        openings.append(_opening(own, stored, held_out))
+        held_out = (validation_per_class or {}).get(dataset)
+        openings.append(_opening(own, (datasets or {}).get(dataset), held_out))
     pictures = [opening["picture"] for opening in openings if opening["picture"]]
     context = {
         **_claims_context(read_table(claims) if claims else pd.DataFrame()),

@@ -27,8 +27,7 @@ WIDTH = 7.2  # inches: both columns of a journal page
 INK, MUTED, FAINT = "#1a1a1a", "#666666", "#ececec"
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-SKY, PURPLE, YELLOW = "#56B4E9", "#CC79A7", "#F0E442"
-PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
+SKY, PURPLE = "#56B4E9", "#CC79A7"
 
 # Colour is never the only cue: each channel has a marker too. More tokens are darker.
 _CHANNELS = {
@@ -68,7 +67,7 @@ _THEME: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=[BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK]),
     "figure.titlesize": 9.5,
     "figure.titleweight": "bold",
     "figure.labelsize": 7.5,

@@ -50,28 +50,24 @@ DASHES = ("-", "--", ":")
 
 def draw(table: pd.DataFrame) -> Figure:
     task = table.task.iloc[0]
-    family = families(table)
-    table = table.assign(variant=variant_names(table), family=family)
-    groups = [rows for _, rows in table.groupby(["family", "variant"], sort=False)]
+    table = table.assign(variant=variant_names(table), family=families(table))
+    groups = table.groupby(["family", "variant"], sort=False)
     figure, axes = panels(
         1, 2, height=3.0, sharey=True, width_ratios=[4, np.clip(len(groups), 3, 6)]
     )
     curves, finals = axes[0]
-    dashes = dict(zip(family.unique(), cycle(DASHES)))
+    dashes = dict(zip(table.family.unique(), cycle(DASHES)))
     styles = looks(table)
-    for place, rows in enumerate(groups):
-        variant, kind = rows.iloc[0][["variant", "family"]]
-        _draw_curve(curves, rows, f"{label(variant)}, {kind}", ls=dashes[kind], **styles[variant])
-        _draw_final(finals, place, rows[rows.final], styles[variant])
+    names = []
+    for place, ((kind, variant), rows) in enumerate(groups):
+        name, last = f"{label(variant)}, {kind}", rows[rows.final]
+        _draw_curve(curves, rows, name, ls=dashes[kind], **styles[variant])
+        _draw_final(finals, place, last, styles[variant])
+        names.append((name + _through(last)).replace(", ", "\n").replace(" symbols", ""))
 
     score_axis(curves, table)
     curves.set_title(method(table))
     curves.legend(ncols=1 + len(groups) // 7)
-    names = [
-        f"{label(rows.variant.iloc[0])}, {rows.family.iloc[0]}{_through(rows[rows.final])}"
-        for rows in groups
-    ]
-    names = [name.replace(", ", "\n").replace(" symbols", "") for name in names]
     finals.set_xticks(range(len(groups)), names, rotation=90 if len(groups) > 5 else 0, size=6.5)
     finals.set_xlim(-0.6, len(groups) - 0.3)
     finals.grid(axis="y")
@@ -96,7 +92,7 @@ def draw_own(table: pd.DataFrame) -> Figure:
     figure, axes = panels(lines, columns, height=2.7 * lines, width=2.4 + 2.4 * columns)
     for ax, (task, runs) in zip(axes.flat, tasks, strict=False):
         for variant, rows in runs.groupby("variant", sort=False):
-            name = f"{label(str(variant))}: {rows[rows.final].score.mean():.3g}"
+            name = f"{label(variant)}: {rows[rows.final].score.mean():.3g}"
             _draw_curve(ax, rows, name, **styles[variant])
         ax.set(title=f"{task} ({method(runs)})", ylabel=OWN_TASK["metric"])
         ax.grid(axis="y")
@@ -141,7 +137,7 @@ def draw_bits(table: pd.DataFrame) -> Figure:
     quantised = table[table.channel != ""].groupby("bits").score.mean()
     ax.plot(quantised.index, quantised, color=MUTED, lw=0.8)
     for variant, rows in table.groupby("variant", sort=False):
-        name = f"{label(str(variant))}: {percent(rows.score.mean())}{_through(rows)}"
+        name = f"{label(variant)}: {percent(rows.score.mean())}{_through(rows)}"
         ax.plot(
             rows.bits, rows.score, ls="", ms=4.5, alpha=0.85, label=name, **looks(table)[variant]
         )
@@ -182,7 +178,7 @@ def draw_strangers(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def label(variant: str) -> str:
+def label(variant: Any) -> str:
     return _CONTROLLERS[variant][0] if variant in _CONTROLLERS else variant
 
 

@@ -79,9 +79,9 @@ def draw_distances(distances: pd.DataFrame) -> Figure:
     }
     measured = since_transient(distances)
     for row, recipe in zip(axes, RECIPES, strict=True):
+        rows, later = (table[table["recipe"] == recipe] for table in (distances, measured))
         for ax, (measure, title) in zip(row, measures.items(), strict=True):
-            rows = measured if measure == "eq5_change" else distances
-            plot_by_channel(ax, rows[rows["recipe"] == recipe], "step", measure)
+            plot_by_channel(ax, later if measure == "eq5_change" else rows, "step", measure)
             ax.set_title(title)
         distance, change, length, shape = row
         distance.set_yscale("log")
@@ -89,9 +89,7 @@ def draw_distances(distances: pd.DataFrame) -> Figure:
         shape.set_ylim(0, 1.08 * distances["shape_distance"].max())
         change.axhline(0, **_EVEN)
         change.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        if unfinished := set(distances["channel"]) - set(
-            measured["channel"][measured["recipe"] == recipe]
-        ):
+        if unfinished := set(distances["channel"]) - set(later["channel"]):
             text = f"{', '.join(sorted(unfinished))}: the transient\noutlasts training"
             change.text(
                 0.04, 0.98, text, transform=change.transAxes, va="top", size=6.3, color=MUTED

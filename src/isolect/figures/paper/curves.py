@@ -110,12 +110,11 @@ def draw_training(curves: pd.DataFrame) -> Figure:
     columns = min(len(lines), 3 if len(lines) in (5, 6, 9) else 4)
     rows = math.ceil(len(lines) / columns)
     figure = canvas(0.8 + 1.7 * rows)
-    looks: Lines = {"loss": {"linestyle": ":"}, "validation_loss": {"linestyle": "-"}}
     for index, (channel, line) in enumerate(lines.items()):
         ax = figure.add_subplot(rows, columns, 1 + index, sharey=next(iter(figure.axes), None))
         by_step = curves[curves["channel"] == channel].groupby("step")
-        for loss, look in looks.items():
-            ax.plot(by_step[loss].mean(), color=line["color"], **look)
+        ax.plot(by_step["loss"].mean(), ":", color=line["color"])
+        ax.plot(by_step["validation_loss"].mean(), color=line["color"])
         low, high = by_step["validation_loss"].min(), by_step["validation_loss"].max()
         ax.fill_between(low.index, low, high, color=line["color"], alpha=0.16, linewidth=0)
         ax.axhline(curves["blind_loss"].mean(), **BLIND)
@@ -126,9 +125,9 @@ def draw_training(curves: pd.DataFrame) -> Figure:
         ax.tick_params(which="both", labelleft=first)
         ax.grid(axis="y")
     letter(figure.axes)
-    names = ["training", "validation, with the range over agents"]
     entries = {
-        name: {"color": INK, **look} for name, look in zip(names, looks.values(), strict=True)
+        "training": {"color": INK, "linestyle": ":"},
+        "validation, with the range over agents": {"color": INK},
     }
     legend(figure, {**entries, "blind guess": BLIND})
     return figure

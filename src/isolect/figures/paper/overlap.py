@@ -44,13 +44,18 @@ def summary(pairs: pd.DataFrame) -> pd.DataFrame:
     return text.loc[in_order(text.index)].reset_index().set_axis(headings, axis="columns")
 
 
+def _part_lines(names: Mapping[str, str], continuous: str, discrete: str) -> Lines:
+    """A hybrid's halves look like these two channels. `names` labels each `part`."""
+    return {
+        names["continuous"]: channel_line(continuous),
+        names["discrete"]: channel_line(discrete),
+        names["both"]: {**channel_line("ae"), "color": GREEN},
+    }
+
+
 def draw_hybrid(pairs: pd.DataFrame) -> Figure:
     names = {"continuous": "vae half", "discrete": "discrete half", "both": "both halves"}
-    lines = {
-        "vae half": channel_line("vae"),
-        "discrete half": channel_line("vq32"),
-        "both halves": {**channel_line("ae"), "color": GREEN},
-    }
+    lines = _part_lines(names, "vae", "vq32")
     return draw_series(pairs.assign(part=pairs["part"].map(names)), "part", lines, evenly=True)
 
 
@@ -62,17 +67,13 @@ def draw_halves(pairs: pd.DataFrame) -> Figure:
     masked = pairs[pairs["channel"].str.startswith("masked_") & (pairs["part"] == "both")]
     kept = masked["channel"].str.removeprefix("masked_")
     tables = [masked.assign(group="One half masked", condition=kept)]
-    groups = {"One half masked": channel_lines(kept)}
+    groups: dict[str, Lines] = {"One half masked": channel_lines(kept)}
     for channel, rows in pairs[pairs["channel"].str.startswith("hybrid_")].groupby("channel"):
         _, continuous, discrete = channel.split("_")
         title = f"Hybrid of {continuous} and {discrete}"
         names = {"continuous": f"{continuous} half", "discrete": f"{discrete} half", "both": "both"}
         tables.append(rows.assign(group=title, condition=rows["part"].map(names)))
-        groups[title] = {
-            names["continuous"]: channel_line(continuous),
-            names["discrete"]: channel_line(discrete),
-            "both": {**channel_line("ae"), "color": GREEN},
-        }
+        groups[title] = _part_lines(names, continuous, discrete)
     return draw_groups(pd.concat(tables, ignore_index=True), groups)
 
 
@@ -136,8 +137,9 @@ def draw_series(pairs: pd.DataFrame, by: str, lines: Lines, evenly: bool = False
         controls.plot_controls(ax, series, "x", **line)
         controls.mark_blind(ax, losses)
         controls.name_references(ax, series)
-        title = f"{textwrap.fill(name, 18)}\n{controls.understood_text(series)}"
-        ax.set(title=title, xlabel="Overlap p")
+        share = controls.understood_share(series)
+        finding = "own listener fails" if share == "n/a" else f"{share} understood"
+        ax.set(title=f"{textwrap.fill(name, 18)}\n{finding}", xlabel="Overlap p")
         ax.tick_params(labelleft=index % columns == 0)
         axes.append(ax)
 

@@ -23,12 +23,8 @@ def draw(table: pd.DataFrame) -> Figure:
     def row(channel: str, view: str) -> Row:
         shown = views[channel, view]
         samples = np.reshape(shown["values"].tolist(), (-1, *shown["shape"].iloc[0]))
-        return (
-            f"{textwrap.fill(channel, 16)}\n{view}",
-            shown["loss"].mean(),
-            samples,
-            channels[channel]["color"],
-        )
+        label = f"{textwrap.fill(channel, 16)}\n{view}"
+        return label, shown["loss"].mean(), samples, channels[channel]["color"]
 
     rows: list[Row] = [("original", None, row(first, "original")[2], INK)]
     rows += [row(channel, view) for view in ("own listener", "stranger") for channel in channels]
