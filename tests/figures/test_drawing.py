@@ -142,3 +142,8 @@ def test_class_names_stay_text_and_drawings_repeat(tmp_path, monkeypatch, shape)
         render(tmp_path / epoch / "figure.pdf", tmp_path / "table.parquet", draw)
     for name in ("figure.pdf", "figure.png"):
         assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "99999" / name).read_bytes()
+
+
+def test_a_name_that_ends_like_a_float_stays_whole(make_pairs):
+    pairs = make_pairs(LOSSES).assign(dataset_title="Survey v2.0", steps=300.0)
+    assert {"data: Survey v2.0", "steps: 300"} <= set(provenance(pairs).split("  ·  "))

@@ -7,7 +7,8 @@ def distinct(table: pd.DataFrame, column: str) -> str:
     """A column's distinct values as "0, 1, 2"; empty if the table has no such column."""
     values = sorted(table[column].dropna().unique()) if column in table else []
     # A gap in a column of whole numbers turns it into floats.
-    return ", ".join(str(v).removesuffix(".0") for v in values if v != "")
+    texts = (v if isinstance(v, str) else str(v).removesuffix(".0") for v in values)
+    return ", ".join(filter(None, texts))
 
 
 def data_name(table: pd.DataFrame) -> str:
