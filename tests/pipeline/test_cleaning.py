@@ -55,3 +55,11 @@ def test_a_broken_config_is_named(empty, monkeypatch, text, cause):
     (empty / "config.yaml").write_text(text)
     result = clean(empty.folder, monkeypatch)
     assert (result.exit_code, cause in result.output) == (1, True)
+
+
+def test_a_damaged_record_comes_back_from_the_manifest(built, original, monkeypatch):
+    built.files("results/records/*.json")[0].write_text("{")
+    monkeypatch.chdir(built.folder)
+    assert CliRunner().invoke(main, ["verify"]).exit_code == 1
+    assert CliRunner().invoke(main, ["verify", "--rebuild"]).exit_code == 0
+    assert built.hashes() == original.hashes()

@@ -57,7 +57,7 @@ def find_faults() -> tuple[int, list[Fault]]:
 
 
 def rebuild(faults: list[Fault]) -> Iterator[str]:
-    """Run the jobs again as they were recorded, and say what happens. Nothing is deleted."""
+    """Run the jobs again as they were recorded, and say what happens. No result is deleted."""
     known = manifest.read_manifest()
     names = known["names"]
     if outside := [found.file for found in faults if not is_result(Path(found.file))]:
@@ -72,6 +72,9 @@ def rebuild(faults: list[Fault]) -> Iterator[str]:
                 write_json(
                     manifest.record_path(key), "record", {**known["jobs"][key], "files": own}
                 )
+        for found in faults:
+            if found.state == "damaged" and not _record(found.job):
+                Path(found.file).unlink()  # the next run that needs this record writes a new one
         keyed = [f.job for f in faults if f.file not in names and f.state != "damaged"]
         records = manifest.jobs_behind(keyed, _record)
         depth = {key: len(manifest.jobs_behind([key], records.get)) for key in records}
