@@ -19,7 +19,7 @@ MANIFEST = Path("results/manifest.json")
 SUMS = Path("results/SHA256SUMS")
 LIBRARIES = (
     *("isolect", "constriction", "matplotlib", "numba", "numpy", "pandas", "pillow", "pyarrow"),
-    *("safetensors", "scipy", "seaborn", "torch", "torchvision"),
+    *("safetensors", "scipy", "seaborn", "torch"),
 )
 KEY = r"[0-9a-f]{12}"
 
