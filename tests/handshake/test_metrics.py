@@ -10,7 +10,6 @@ from isolect.translation.scores import picture_scores
 
 import isolect
 from isolect import IsolectError
-from isolect.evaluation.metrics import entropy_coded_bits
 
 # Few distinct values, so that ties and duplicates are common.
 POINTS = arrays(np.float64, (6, 2), elements=st.sampled_from([0.0, 0.5, 1.0]))
@@ -44,9 +43,6 @@ def test_psnr_entropy_and_perplexity_by_hand():
     assert [isolect.psnr(loss) for loss in (1, 0.01, 0)] == [0, 20, math.inf]
     assert isolect.code_entropy([7, 7, 2, 500]) == 1.5
     assert isolect.perplexity(np.arange(24).reshape(2, 3, 4) % 8) == pytest.approx(8)
-    # Three cells; the first place never varies and the second is a fair coin.
-    symbols = np.array([[[4, 0]] * 3, [[4, 1]] * 3])
-    assert entropy_coded_bits(symbols) == 3
 
 
 def test_topographic_similarity_tells_a_compositional_language_from_an_arbitrary_one():

@@ -22,7 +22,8 @@ from isolect.translation.translator import LocalMap, convolve, nonlinear_part
 
 _INPUTS, _WIDTH, _OUTPUTS = 256, 64, 64  # the correction's sizes
 _INPUT_DAMPING, _OUTPUT_DAMPING = 1e-3, 0.2  # keep whitening from amplifying faint directions
-_DOUBT = 40  # more damping of the inputs where ridge does well, divided by the number of cells
+# Few cells need more damping, so add this over their number; less if ridge is far behind.
+_DOUBT, _FAR_DOUBT, _FAR = 40, 4, 3
 _BATCH_CELLS, _BATCH_SAMPLES = 576, 256  # a batch stops at whichever it reaches first
 _BATCHES, _EPOCHS = 64, 5  # a fit takes so many batches, or so many epochs times (gap - 1)²
 _MOST_BATCHES, _MOST_EPOCHS = 4000, 32
@@ -57,7 +58,7 @@ def fit(pilots: Pilots) -> LocalMap:
     # The correction is learnt in coordinates where its inputs are about white and its outputs
     # move the picture about equally, so one rate suits every pair and few steps suffice.
     variances, axes = (part.to(kernel) for part in leading_axes(moments, _INPUTS))
-    damping = _INPUT_DAMPING + _DOUBT / (count * cells) / (1 if gap < 3 else 10)
+    damping = _INPUT_DAMPING + (_FAR_DOUBT if gap >= _FAR else _DOUBT) / (count * cells)
     into = (axes / (variances + damping).sqrt()).T
     out_of = _output_axes(pilots, pilots.on_grid(pilots.own[: 2 * batch]))
     # Where the inputs are mostly noise, so are the gradients: then take smaller steps.
@@ -81,9 +82,8 @@ def fit(pilots: Pilots) -> LocalMap:
     spreads = (ridge.features(probed).flatten(0, 2).var(dim=0) + damping).sqrt()
     jitter = functional.pad(spreads[:-1], (0, 1)) * _JITTER / count**0.25
     by_muon = list(learnt.values()) if cells > 1 else []
-    rate = (_MUON_RATE if by_muon else _ADAM_RATE / ADAM_SHARE) * (
-        signal * min(1, _BATCHES / steps)
-    ) ** 0.25
+    rate = _MUON_RATE if by_muon else _ADAM_RATE / ADAM_SHARE
+    rate *= (signal * min(1, _BATCHES / steps)) ** 0.25
     settings = settings_at("smoke", optimiser="muon", steps=steps, learning_rate=rate)
     optimiser = Optimiser(learnt.values(), settings, by_muon)
     epochs = range(math.ceil(steps * batch / count))
