@@ -92,15 +92,6 @@ def perplexity(indices: ArrayLike) -> float:
     return 2 ** code_entropy(indices)
 
 
-def entropy_coded_bits(symbols: ArrayLike) -> float:
-    """Bits per sample of (n, ..., places) symbols, given an ideal code for each of the places."""
-    array = np.asarray(symbols)
-    if not array.size:
-        return 0.0
-    per_place = math.prod(array.shape[1:-1])
-    return per_place * sum(map(code_entropy, array.reshape(-1, array.shape[-1]).T))
-
-
 def topographic_similarity(
     samples: ArrayLike, messages: ArrayLike, pairs: int = 2000, seed: int = 0
 ) -> float:
