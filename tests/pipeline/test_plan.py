@@ -135,6 +135,7 @@ def test_our_own_experiments_use_muon_unless_the_config_names_an_optimiser():
 
     assert plan_of().settings("mnist", "ae").optimiser == "adam"
     assert optimiser() == "muon"
+    assert optimiser(training={"learning_rate": 0.001}) == "adam"
     assert optimiser(per_dataset={"mnist": {"training": {"optimiser": "adam"}}}) == "adam"
 
 

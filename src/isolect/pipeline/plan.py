@@ -21,6 +21,11 @@ SMOKE_AGENTS = 3
 SMOKE_VALIDATION = 4
 
 
+def own_optimiser(training: Mapping[str, Any]) -> str:
+    """Muon, unless the user has named an optimiser, or only a learning rate, which suits Adam."""
+    return str(training.get("optimiser", "adam" if "learning_rate" in training else "muon"))
+
+
 def register_own(config: Mapping[str, Any]) -> None:
     """Make the user's channels and networks known to this process, without importing them."""
     folders = [str(Path(f).expanduser().absolute()) for f in ["", *config.get("code_folders", [])]]
@@ -45,7 +50,7 @@ class Plan:
         self.own_sources: dict[str, dict[str, Any]] = dict(config.get("sources", {}))
         self.own_tasks: dict[str, str] = dict(config.get("own_tasks", {}))
         self.commnet: dict[str, dict[str, Any]] = dict(config.get("commnet", {}))
-        self.own_optimiser = "own"  # for our own experiments: the config's, or else Muon
+        self.own_optimiser = "own"  # our experiments' value for `optimiser`; see `own_optimiser`
         self._sources: dict[str, Source] = {}
         register_own(config)
 
@@ -66,7 +71,7 @@ class Plan:
         """The scale's settings, then the config's for all data and for this set, then `changes`."""
         chosen = {**self.config.get("training", {}), **self._own(dataset).get("training", {})}
         if changes.get("optimiser") == self.own_optimiser:
-            changes["optimiser"] = chosen.get("optimiser", "muon")
+            changes["optimiser"] = own_optimiser(chosen)
         sizes = self.source(dataset).info.sizes(self.scale)
         return settings_at(self.scale, **{**sizes, **chosen, "channel": channel, **changes})
 
@@ -126,7 +131,8 @@ class Plan:
     ) -> Task:
         """Train one agent per class, or the first `agents` of them."""
         partition = self.partition(dataset, overlap, seed)
-        settings = asdict(self.settings(dataset, channel, **changes))
+        chosen = self.settings(dataset, channel, **changes)
+        settings = asdict(chosen) | {"learning_rate": chosen.peak_rate}
         shown = {name: value for name, value in settings.items() if name not in ROUNDING_ONLY}
         subset = {"most_agents": self.agents} if self.agents else {}
         data = self.dataset(dataset)

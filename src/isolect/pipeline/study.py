@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 
 from isolect.errors import IsolectError
 from isolect.pipeline.config import CONFIG_FILE, check_config, read_config
-from isolect.pipeline.plan import FEW_OVERLAPS, Plan
+from isolect.pipeline.plan import FEW_OVERLAPS, Plan, own_optimiser
 from isolect.pipeline.progress import duration, expected_seconds
 from isolect.pipeline.project import check_platform, copy_workflow, lock_folder, run_snakemake
 from isolect.pipeline.targets import PAIRS, REPORT, Targets
@@ -118,7 +118,7 @@ def _changes(
         "datasets": list(dict.fromkeys([NAME, *earlier.get("datasets", [])])),
         "figures": list(dict.fromkeys([*earlier.get("figures", []), *FIGURES])),
         "claims": earlier.get("claims", False),
-        "training": {"optimiser": earlier.get("training", {}).get("optimiser", "muon")},
+        "training": {"optimiser": own_optimiser(earlier.get("training", {}))},
     }
     if network:
         changes["training"]["network"] = network
