@@ -28,7 +28,7 @@ DRAWS = 16  # each row is the best of this many
 SKETCH = 8  # numbers by which two parties compare their anchors
 _PROBE_PIXELS, _MOST_PROBES = 1 << 16, 12
 # How much detail excuses error. At 0 the plainest images always win, and at 1 the busiest.
-_ZOOM_POWER = 0.65
+_ZOOM_POWER = 0.72
 _STYLE_POWERS = (0.3, 0.6)  # a style must win at both, or else all are mixed
 _GAINS = (0.75, 0.5, 0.25)  # of a tint's weaker channels
 _DENSITIES = (1.0, 1.5, 2.0)  # images take turns, so no one shade must be right

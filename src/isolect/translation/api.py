@@ -133,7 +133,8 @@ def handshake(
         heard = message.flipped(flip_rate, flips).vectors
         own = describe(agent, samples, progress, seed=200).vectors  # not the speaker's noise
         known = (values.to(agent.device) for values in (samples, heard, own))
-        pilots = Pilots(agent, *known, reach, float(noise_std), float(effort), progress)
+        quantised = bool(packet.codebook.rate.alphabet)
+        pilots = Pilots(agent, *known, quantised, reach, float(noise_std), float(effort), progress)
         return Translator(
             pkgutil.resolve_name(METHODS[method])(pilots),
             method=method,

@@ -22,6 +22,7 @@ class Pilots:
     anchors: Tensor  # (n, H, W, C) on the 0..1 scale
     heard: Tensor  # (n, h, w, M): the speaker's vectors for them, as they arrived
     own: Tensor  # the listener's own vectors for them
+    quantised: bool = False  # whether the speaker sends codes
     reach: int = 3
     noise_std: float = 0.0
     effort: float = 1.0

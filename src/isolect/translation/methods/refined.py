@@ -22,8 +22,8 @@ from isolect.translation.translator import LocalMap, convolve, nonlinear_part
 
 _INPUTS, _WIDTH, _OUTPUTS = 256, 64, 64  # the correction's sizes
 _INPUT_DAMPING, _OUTPUT_DAMPING = 1e-3, 0.2  # keep whitening from amplifying faint directions
-# Few cells need more damping, so add this over their number; less if ridge is far behind.
-_DOUBT, _FAR_DOUBT, _FAR = 40, 4, 3
+# Few cells need more damping, so add this over their number. Codes are noisier.
+_DOUBT, _QUANTISED_DOUBT = 4, 40
 _BATCH_CELLS, _BATCH_SAMPLES = 576, 256  # a batch stops at whichever it reaches first
 _BATCHES, _EPOCHS = 64, 5  # a fit takes so many batches, or so many epochs times (gap - 1)²
 _MOST_BATCHES, _MOST_EPOCHS = 4000, 32
@@ -58,7 +58,7 @@ def fit(pilots: Pilots) -> LocalMap:
     # The correction is learnt in coordinates where its inputs are about white and its outputs
     # move the picture about equally, so one rate suits every pair and few steps suffice.
     variances, axes = (part.to(kernel) for part in leading_axes(moments, _INPUTS))
-    damping = _INPUT_DAMPING + (_FAR_DOUBT if gap >= _FAR else _DOUBT) / (count * cells)
+    damping = _INPUT_DAMPING + (_QUANTISED_DOUBT if pilots.quantised else _DOUBT) / (count * cells)
     into = (axes / (variances + damping).sqrt()).T
     out_of = _output_axes(pilots, pilots.on_grid(pilots.own[: 2 * batch]))
     # Where the inputs are mostly noise, so are the gradients: then take smaller steps.
@@ -78,7 +78,7 @@ def fit(pilots: Pilots) -> LocalMap:
         return x, convolve(x, kernel)
 
     clean = None if pilots.noise_std else inputs(slice(None))
-    # Single vectors are soon learnt by heart, which Muon and clean inputs only hasten.
+    # Single vectors are soon learnt by heart, so they get Adam and jittered inputs.
     spreads = (ridge.features(probed).flatten(0, 2).var(dim=0) + damping).sqrt()
     jitter = functional.pad(spreads[:-1], (0, 1)) * _JITTER / count**0.25
     by_muon = list(learnt.values()) if cells > 1 else []
