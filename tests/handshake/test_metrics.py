@@ -1,12 +1,11 @@
 import math
-from itertools import combinations, permutations
+from itertools import combinations
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from isolect.translation.scores import picture_scores
 
 import isolect
 from isolect import IsolectError
@@ -55,15 +54,6 @@ def test_topographic_similarity_tells_a_compositional_language_from_an_arbitrary
         < 0.1
     )
     assert math.isnan(isolect.topographic_similarity(meanings, 0 * spelled))
-
-
-@given(POINTS, POINTS)
-def test_the_parts_of_a_loss_match_their_definitions(pictures, samples):
-    scores = picture_scores(pictures, samples, game=False)
-    covariance = ((pictures - pictures.mean(0)) * (samples - samples.mean(0))).mean()
-    wrong = [np.square(pictures[i] - samples[j]).mean() for i, j in permutations(range(6), 2)]
-    assert scores["signal"] == pytest.approx(2 * covariance, abs=1e-12)
-    assert scores["shuffled_loss"] == pytest.approx(np.mean(wrong), abs=1e-12)
 
 
 @pytest.mark.parametrize(

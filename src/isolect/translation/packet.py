@@ -164,7 +164,7 @@ def _write_tables(codebook: Codebook, most_bytes: int) -> tuple[bytes, bytes]:
     """The codebook with its tables left empty, and those tables coded with loss."""
     assert codebook.tables is not None
     tables = codebook.tables.tables
-    empty = codebook.tables._replace(tables=[table[:, :0] for table in tables])
+    empty = replace(codebook.tables, tables=[table[:, :0] for table in tables])
     coded = (integer_bytes(t.shape[1]) + compress(t, most_bytes // len(tables)) for t in tables)
     return replace(codebook, decoder=empty).to_bytes(), b"".join(coded)
 
@@ -179,7 +179,7 @@ def _read_tables(reader: Reader, codebook: Codebook) -> Codebook:
             raise damaged("packet", f"its table {number} is empty or past the limit")
         tables.append(decompress(reader, len(empty), width))
     # Through the codebook's own reader, which checks that the tables fit the vector.
-    filled = replace(codebook, decoder=codebook.tables._replace(tables=tables))
+    filled = replace(codebook, decoder=replace(codebook.tables, tables=tables))
     return Codebook.from_bytes(filled.to_bytes())
 
 
