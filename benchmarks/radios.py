@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 import isolect
-from isolect.figures.style import BLUE, GREEN, INK, VERMILION, letter, panels, tick_at
+from isolect.figures.style import BLUE, GREEN, INK, VERMILION, letter, panels, theme, tick_at
 
 SIDE = 96
 WIDTHS = (3, 16, 32, 32, 32, 16)
@@ -109,6 +109,7 @@ def draw(table: pd.DataFrame, file: Path) -> None:
         ax.set(xscale="log", title=f"SNR {snr} dB", xlabel="Anchors", ylabel="PSNR (dB)")
         tick_at(ax.xaxis, [*rows["anchors"], 1000, 10_000])
         ax.grid(axis="y")
+        ax.set_ylim(top=rows["matched"].mean() + 0.6)
     letter(axes[0])
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(file, dpi=150)
@@ -137,7 +138,8 @@ def main() -> None:
     table = pd.concat([*([pd.read_csv(file)] if file.exists() else []), pd.DataFrame(rows)])
     table = table.drop_duplicates(["snr", "method", "source", "anchors", "effort"], keep="last")
     table.round(2).to_csv(file, index=False)
-    draw(table, given.out.with_suffix(".png"))
+    with theme():
+        draw(table, given.out.with_suffix(".png"))
 
 
 if __name__ == "__main__":

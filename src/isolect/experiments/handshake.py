@@ -119,7 +119,9 @@ def longer_table(plan: Plan, dataset: str) -> Task:
 def picture_table(plan: Plan, dataset: str) -> Task:
     """On Fig. 5's agents too, beside which a report shows it."""
     effort = QUICK["effort"] if plan.smoke else 1.0
-    populations = [plan.population(dataset, c, LOW_OVERLAP, plan.seeds[0]) for c in plan.channels]
+    overlaps = plan.overlaps(dataset)
+    overlap = LOW_OVERLAP if LOW_OVERLAP in overlaps else overlaps[0]
+    populations = [plan.population(dataset, c, overlap, plan.seeds[0]) for c in plan.channels]
     tasks = [
         _evaluate(plan, "picture_handshake", p, ["refined"], effort=effort) for p in populations
     ]
@@ -200,7 +202,7 @@ FIGURES = [
         f"{_DRAW}.pictures:draw",
         "A stranger, before and after the handshake",
         "For each channel, the pair of strangers whose loss is the median. They were trained "
-        "apart, at overlap 0.1, and shared no real data during the handshake.",
+        "apart, at overlap 0.1 (or else the lowest), and shared no real data during the handshake.",
     ),
     Figure(
         "handshake_summary",
