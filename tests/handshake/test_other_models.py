@@ -18,7 +18,7 @@ def test_radios_in_heavy_noise_beat_the_published_aligner():
     """ISOLECT_RADIOS names their folder, and ISOLECT_DATA holds cifar10."""
     if not (os.environ.get("ISOLECT_RADIOS") and os.environ.get("ISOLECT_DATA")):
         pytest.skip("set ISOLECT_RADIOS and ISOLECT_DATA")
-    radios, data = runpy.run_path(BENCHMARKS / "radios.py"), isolect.load_dataset("cifar10")
+    radios, data = runpy.run_path(f"{BENCHMARKS}/radios.py"), isolect.load_dataset("cifar10")
     test = radios["enlarged"](data.samples[data.is_test][:100])
     folder = Path(os.environ["ISOLECT_RADIOS"])
     (row,) = radios["measure"](folder, -10, test, test[:0], ["refined:public:16"])
@@ -27,7 +27,7 @@ def test_radios_in_heavy_noise_beat_the_published_aligner():
 
 def test_sdxl_reads_stable_diffusions_latents():
     pytest.importorskip("diffusers")
-    example = runpy.run_path(BENCHMARKS / "autoencoders.py")
+    example = runpy.run_path(f"{BENCHMARKS}/autoencoders.py")
     try:
         example["load"](example["SPEAKER"], 8), example["load"](example["LISTENER"], 8)
     except OSError as error:

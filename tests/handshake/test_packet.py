@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import isolect
 from isolect import Agent, IsolectError
+from isolect.channels.base import Transmission
 from isolect.channels.packing import Reader, seal
 from isolect.translation import anchors
 from isolect.translation.packet import Packet
@@ -182,3 +183,21 @@ def test_sizes_past_the_limits_are_refused_before_anything_is_allocated(packets,
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1 << 20
+
+
+def test_a_channel_whose_decode_fits_no_table_still_crosses_as_bytes():
+    class Product(isolect.Channel):
+        alphabet = (4,) * 4
+
+        def decode(self, indices):
+            return (indices * (1 + indices.roll(1, -1))).float()
+
+        def forward(self, latents):
+            indices = (latents + 2).round().clamp(0, 3).long()
+            return Transmission(self.decode(indices), indices, latents.new_zeros(()))
+
+    speaker = Agent.from_modules(*rotation(2, 1), (12, 12), Product(4))
+    message = speaker.speak(NOISE[:3])
+    for source, flips in [(isolect.introduce(speaker, 8), 0), (speaker, 0.01)]:
+        translate = isolect.handshake(source, codec(2), method="ridge", flip_rate=flips)
+        assert translate(message.to_bytes()).vectors.equal(translate(message).vectors)

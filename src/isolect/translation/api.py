@@ -115,8 +115,8 @@ def handshake(
         anchors = usual_count(speaker, listener) if anchors is None else anchors
         # A listener that was retrained for certain anchors leaves the speaker no choice.
         style = style or listener.settings.get("anchor_style")
-        options = {"style": style, "value_bits": value_bits, "device": device, "progress": progress}
-        data = introduce(speaker, anchors, seed, budget_bits, **options)
+        options: dict[str, Any] = {"style": style, "value_bits": value_bits, "device": device}
+        data = introduce(speaker, anchors, seed, budget_bits, progress=progress, **options)
 
     packet = Packet.from_bytes(data)
     with _working(_as_agent(listener, sample_shape or packet.sample_shape, None), device) as agent:
@@ -132,9 +132,11 @@ def handshake(
             message = replace(message, codebook=Codebook.of_channel(speaker.channel))
         heard = message.flipped(flip_rate, flips).vectors
         own = describe(agent, samples, progress, seed=200).vectors  # not the speaker's noise
-        known = (values.to(agent.device) for values in (samples, heard, own))
+        samples, heard, own = (values.to(agent.device) for values in (samples, heard, own))
         quantised = bool(packet.codebook.rate.alphabet)
-        pilots = Pilots(agent, *known, quantised, reach, float(noise_std), float(effort), progress)
+        pilots = Pilots(
+            agent, samples, heard, own, quantised, reach, float(noise_std), float(effort), progress
+        )
         return Translator(
             pkgutil.resolve_name(METHODS[method])(pilots),
             method=method,
