@@ -152,7 +152,7 @@ class Plan:
                 "validate": validate,
                 "labels": {"dataset": dataset, "overlap": overlap, **files},
             },
-            code=[*channel_modules(channel), *network_modules(settings["network"])],
+            code=[*channel_modules(channel), *network_modules(chosen.network)],
             labels={**partition.labels, **shown, **subset},
         )
         if not self.config.get("tensorboard"):
