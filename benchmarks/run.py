@@ -38,7 +38,7 @@ def steps():
     square = torch.randn(2048, 2048).bfloat16()
     peak = 2 * 2048**3 / side_by_side([lambda: square @ square], 3)[0] / 1e6
     print(f"\nA large bfloat16 matrix product runs at {peak:.0f} GFLOP/s.")
-    header("Step, ms for " + " + ".join(MIX), "Plain", "isolect", "Ratio", "`ae` GFLOP/s")
+    header("Step, ms for " + ", ".join(MIX), "Plain", "isolect", "Ratios", "`ae` GFLOP/s")
     for title, shape, scale, changes, rounds in STEP_CASES:
         images = np.random.default_rng(0).integers(256, size=(1024, *shape), dtype=np.uint8)
         functions = []
@@ -55,8 +55,9 @@ def steps():
         times = side_by_side(functions, rounds)
         theirs, ours = times[::2], times[1::2]
         rate = arithmetic(trainer.agents[0], settings.batch_size) / ours[0] / 1e6
-        sums = (" + ".join(f"{t:.{1 if t < 100 else 0}f}" for t in part) for part in (theirs, ours))
-        row(title, *sums, f"{sum(theirs) / sum(ours):.1f}x", f"{rate:.0f}")
+        cells = (", ".join(f"{t:.{1 if t < 100 else 0}f}" for t in part) for part in (theirs, ours))
+        ratios = ", ".join(f"{a / b:.1f}x" for a, b in zip(theirs, ours, strict=True))
+        row(title, *cells, ratios, f"{rate:.0f}")
 
 
 def quantizer():
