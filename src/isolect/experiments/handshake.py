@@ -27,7 +27,7 @@ def _evaluate(
     plan: Plan, step: str, population: Task, methods: Iterable[str], **params: Any
 ) -> Task:
     task = plan.evaluate(f"isolect.translation.trials:{step}", population, **params)
-    return replace(task, code=sorted({METHODS[name] for name in methods}))
+    return replace(task, code=[*task.code, *sorted({METHODS[name] for name in methods})])
 
 
 def _tried(
