@@ -63,3 +63,10 @@ def test_a_damaged_record_comes_back_from_the_manifest(built, original, monkeypa
     assert CliRunner().invoke(main, ["verify"]).exit_code == 1
     assert CliRunner().invoke(main, ["verify", "--rebuild"]).exit_code == 0
     assert built.hashes() == original.hashes()
+
+
+def test_a_table_is_rebuilt_with_its_old_bytes(built, original, monkeypatch):
+    built.files("results/collected/fig5_mnist/*")[0].write_text("damaged")
+    monkeypatch.chdir(built.folder)
+    assert CliRunner().invoke(main, ["verify", "--rebuild"]).exit_code == 0
+    assert built.hashes() == original.hashes()

@@ -11,8 +11,9 @@ from isolect.storage import write_text
 from isolect.tables import read_table, write_table
 
 
-def collect_tables(output: Path, tables: list[Path], labels: list[dict[str, Any]]) -> None:
-    parts = [_labelled(read_table(path), own) for path, own in zip(tables, labels, strict=True)]
+def collect_tables(output: Path, tables: list[Path], labels: list[list[Any]]) -> None:
+    named = zip(tables, labels, strict=True)
+    parts = [_labelled(read_table(path), dict(own)) for path, own in named]
     write_table(pd.concat(parts, ignore_index=True), output)
 
 

@@ -177,7 +177,8 @@ class Plan:
             step="isolect.pipeline.joining:collect_tables",
             output=f"collected/{name}/{{key}}.parquet",
             inputs={"tables": parts},
-            params={"labels": [dict(part.labels) for part in parts]},
+            # As pairs, since keys and records sort mappings, and this order is the columns'.
+            params={"labels": [list(part.labels.items()) for part in parts]},
         )
 
     def _find_source(self, name: str) -> Source:

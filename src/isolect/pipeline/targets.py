@@ -122,7 +122,7 @@ class Targets:
 
     def _report(self) -> Task:
         plan, captions = self.plan, catalog.captions(self.chosen)
-        names = list(dict.fromkeys(dataset for _, dataset in self.chosen if dataset))
+        names = sorted({dataset for _, dataset in self.chosen if dataset})
         return Task(
             rule="report",
             step="isolect.figures.report:write_report",
