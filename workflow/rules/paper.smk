@@ -113,6 +113,13 @@ rule training:
     localrule: True
 
 
+rule shared_start:
+    """Figs. 5 and 6 when agents start from the same weights, or from partly the same."""
+    input:
+        build.figure("shared_start"),
+    localrule: True
+
+
 rule paper_network:
     """Does the small network mislead?"""
     input:

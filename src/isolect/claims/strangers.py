@@ -134,3 +134,25 @@ def paper_network_claims(pairs: pd.DataFrame) -> Iterator[Claim]:
     for claim in channel_claims(pairs[network_size(pairs) == "paper"]):
         statement = f"With the paper's network at overlap {LOW_OVERLAP}, {claim.statement}"
         yield replace(claim, name=f"{claim.name}_paper_network", statement=statement)
+
+
+def shared_start_claims(pairs: pd.DataFrame) -> Iterator[Claim]:
+    """The claims of Figs. 5 and 6 under both readings, and Fig. 5's first under each recipe."""
+    for common_init, rows in pairs.groupby("common_init"):
+        overlaps, tokens = (rows[rows["sweep"] == sweep] for sweep in ("overlap", "tokens"))
+        claims = [*channel_claims(overlaps)] if len(overlaps) else []
+        claims += token_claims(tokens) if len(tokens) else []
+        yield from map(_from_shared_start, claims) if common_init else claims
+    alike = pairs[pairs["common_init"] & (pairs["common_part"] == "all")]
+    alike = alike[alike["sweep"] == "recipe"]
+    for recipe in alike.loc[alike["channel"] == "vq32", "recipe"].unique():
+        rows = alike[(alike["channel"] == "ae") | (alike["recipe"] == recipe)].assign(recipe=recipe)
+        name = f"vq32_{recipe}_beats_ae"
+        statement = f"at overlap {LOW_OVERLAP}, vq32 with the {recipe} recipe beats ae"
+        claims = [*_saving(rows, "vq32", "ae", name=name, statement=statement, above=0)]
+        yield from map(_from_shared_start, claims)
+
+
+def _from_shared_start(claim: Claim) -> Claim:
+    statement = f"From a shared start, {claim.statement[0].lower()}{claim.statement[1:]}"
+    return replace(claim, name=f"{claim.name}_shared_start", statement=statement)

@@ -10,6 +10,7 @@ from isolect.experiments.sweeps import (
     pair_tables,
     populations,
     token_channels,
+    with_chosen,
 )
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
@@ -30,11 +31,6 @@ HYBRID_BETA = 0.001
 _TRACES = "traces:tabulate_traces"
 
 
-def _with_chosen(plan: Plan, *channels: str) -> list[str]:
-    """The channels that a claim is about, and those that the user compares."""
-    return list(dict.fromkeys([*channels, *plan.channels]))
-
-
 def _stretched(plan: Plan, dataset: str, times: int) -> int:
     """The steps of a run that is too short at `laptop` scale."""
     return plan.settings(dataset, "ae").steps * (times if plan.scale == "laptop" else 1)
@@ -45,7 +41,7 @@ def _by_overlap(plan: Plan, dataset: str) -> list[Task]:
 
 
 def _by_tokens(plan: Plan, dataset: str) -> list[Task]:
-    return pair_tables(plan, dataset, _with_chosen(plan, "ae", *token_channels(plan, dataset)))
+    return pair_tables(plan, dataset, with_chosen(plan, "ae", *token_channels(plan, dataset)))
 
 
 def overlap_table(plan: Plan, dataset: str) -> Task:
@@ -105,7 +101,7 @@ def distance_table(plan: Plan, dataset: str) -> Task:
 
 def cross_training_table(plan: Plan, dataset: str) -> Task:
     steps = _stretched(plan, dataset, _CROSS_TRAINING_STRETCH)
-    channels = _with_chosen(plan, "ae", *token_channels(plan, dataset, _CROSS_TRAINED_TOKENS))
+    channels = with_chosen(plan, "ae", *token_channels(plan, dataset, _CROSS_TRAINED_TOKENS))
     trained = populations(plan, dataset, channels, None, together=True, steps=steps)
     return _evaluated(plan, "fig14", _TRACES, trained, of="curves")
 
@@ -128,7 +124,7 @@ def hybrid_table(plan: Plan, dataset: str) -> Task:
 
 
 def vae_table(plan: Plan, dataset: str) -> Task:
-    channels = _with_chosen(plan, "ae", "vq32", "vae")
+    channels = with_chosen(plan, "ae", "vq32", "vae")
     tables = pair_tables(plan, dataset, channels, _overlaps_up_to_all(plan, dataset))
     return plan.collect(f"figA1_{dataset}", tables)
 
@@ -146,7 +142,7 @@ def paper_network_table(plan: Plan, dataset: str) -> Task:
         changes = {name: getattr(settings, name) for name in ("width", "batch_size", "recipe")}
         steps = chosen.get("steps", SCALES[size]["steps"]) if size == "paper" else settings.steps
         changes |= {"agents": chosen["agents"], "steps": 2 if plan.smoke else steps}
-        channels = _with_chosen(plan, "ae", "vq1", "vq32")
+        channels = with_chosen(plan, "ae", "vq1", "vq32")
         pairs = pair_tables(plan, dataset, channels, network="paper", **changes)
         tables += labelled(pairs, size=size)
     return plan.collect(f"paper_network_{dataset}", tables)

@@ -18,6 +18,11 @@ def token_channels(plan: Plan, dataset: str, tokens: Iterable[int] = TOKENS) -> 
     return [f"vq{count}" for count in plan.thin(n for n in tokens if latent_dim % n == 0)]
 
 
+def with_chosen(plan: Plan, *channels: str) -> list[str]:
+    """The channels that a claim is about, and those that the user compares."""
+    return list(dict.fromkeys([*channels, *plan.channels]))
+
+
 def populations(
     plan: Plan, dataset: str, channels: Iterable[str], overlap: float | None, **changes: Any
 ) -> list[Task]:

@@ -87,6 +87,11 @@ class PaperNetwork(_Section):
     steps: Count | None = None
 
 
+class SharedStart(_Section):
+    sweeps: Several[Literal["overlap", "tokens", "share", "recipe"]] | None = None
+    independent: bool | None = None
+
+
 class Config(_Choices):
     """Settings of isolect's workflow; docs/workflow.md explains them."""
 
@@ -101,6 +106,7 @@ class Config(_Choices):
     data_folder: Text | None = None
     code_folders: Several[Text] | None = None
     paper_network: PaperNetwork | None = None
+    shared_start: SharedStart | None = None
     commnet: dict[str, dict[str, Any]] | None = None
     per_dataset: dict[Name, PerDataset] | None = None
     sources: dict[Name, OwnSource] | None = None
@@ -132,7 +138,7 @@ def population_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_config(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings with their proper types, less those that were left empty."""
-    sections = (Config, Training, PerDataset, OwnSource, PaperNetwork)
+    sections = (Config, Training, PerDataset, OwnSource, PaperNetwork, SharedStart)
     with explained(dict.fromkeys(name for section in sections for name in section.model_fields)):
         return Config.model_validate(dict(config)).model_dump(exclude_unset=True)
 

@@ -59,12 +59,12 @@ class Plan:
         values = list(sweep)
         return [values[0], values[-1]] if self.smoke and len(values) > 2 else values
 
-    def overlaps(self, dataset: str) -> list[float]:
+    def overlaps(self, dataset: str, few: bool = False) -> list[float]:
         if self.smoke:
             usual: Sequence[float] = SMOKE_OVERLAPS
         else:
             is_swept = self.scale == "paper" or self.source(dataset).info.all_overlaps
-            usual = OVERLAPS if is_swept else FEW_OVERLAPS
+            usual = OVERLAPS if is_swept and not few else FEW_OVERLAPS
         return sorted(map(float, self._option(dataset, "overlaps") or usual))
 
     def settings(self, dataset: str, channel: str, **changes: Any) -> TrainingSettings:

@@ -59,6 +59,7 @@ def train_population(
         validation=samples[split.validation] if together or validate else None,
         most_validation=VALIDATION_SAMPLES,
         snapshots=snapshots,
+        starts_by_place=True,  # or a curve over overlaps would mostly show the luck of each start
     )
     staging = output.parent / "partial"
     number = numbered(trainers)

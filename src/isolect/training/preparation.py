@@ -73,12 +73,14 @@ def prepare_trainers(
     validation: Any = None,
     most_validation: int | None = None,
     snapshots: bool = False,
+    starts_by_place: bool = False,
     device: Device = None,
 ) -> Sequence[Trainer]:
     """One untrained agent for each index array in `train`: alone, or all together.
 
     An agent's seed comes from `seed` and its own samples, not from its place in the list. So agents
     trained in separate calls do not start from the same weights, which would fake understanding.
+    With `starts_by_place`, agent k has the same first weights whatever its samples are.
     """
     allow_network(settings.network)
     samples = as_samples(samples).detach()
@@ -92,13 +94,16 @@ def prepare_trainers(
     used = {**asdict(settings), "learning_rate": settings.peak_rate, "seed": seed}
     seen: Counter[str] = Counter()
     agents, seeds = [], []
-    for rows in sets:
+    common = _seed("weights", int(seed))
+    for place, rows in enumerate(sets):
         _check_values(samples, rows)
         digest = _digest(samples, rows)
         seeds.append(_seed(int(seed), digest, seen[digest]))
         seen[digest] += 1
-        start = _seed("weights", int(seed) if settings.common_init else seeds[-1])
-        agents.append(build_agent(shape, used, start))
+        own = _seed("weights", (int(seed), place) if starts_by_place else seeds[-1])
+        agents.append(build_agent(shape, used, common if settings.starts_alike else own))
+    if settings.common_init and not settings.starts_alike:
+        _share_start(agents, build_agent(shape, used, common), settings)
     _check_weights(agents, settings)
     _check_gradients(agents[0], samples[np.resize(sets[0], settings.batch_size)])
     precision = _precision(settings.precision, device, agents[0])
@@ -124,6 +129,26 @@ def prepare_trainers(
     )
 
 
+def _share_start(agents: Sequence[Agent], common: Agent, settings: TrainingSettings) -> None:
+    """Copy the same random choice of `common`'s values to every agent.
+
+    Unlike an average of two starts, this keeps each weight's distribution.
+    """
+    parts = {"networks": ("speaker.", "listener."), "channel": "channel.", "all": ""}
+    random = torch.Generator().manual_seed(common.weights_seed)
+    states, shared = [agent.state_dict() for agent in agents], common.state_dict()
+    if len({tuple((k, v.shape) for k, v in state.items()) for state in [shared, *states]}) > 1:
+        raise IsolectError(
+            f"The network {settings.network} differs in shape from agent to agent, so they cannot "
+            "share part of a start. Give its builder fixed layers."
+        )
+    for name, value in shared.items():
+        chosen = torch.rand(value.shape, generator=random) < settings.common_share
+        if name.startswith(parts[settings.common_part]):
+            for state in states:
+                state[name].copy_(value.where(chosen, state[name]))
+
+
 def _check_values(samples: Tensor, rows: np.ndarray) -> None:
     if samples.ndim == 2 and samples.is_floating_point():
         for row, column in (samples[rows].abs() > _FARTHEST_VALUE).nonzero()[:1].tolist():
@@ -143,7 +168,7 @@ def _check_weights(agents: Sequence[Agent], settings: TrainingSettings) -> None:
     # Even a lone agent is compared with another, since strangers may come from separate calls.
     other = agents[1] if agents[1:] else build_agent(first.sample_shape, first.settings, 0)
     ours, theirs = ([w for n in adapters([a]) for w in n.parameters()] for a in (first, other))
-    if ours and all(map(torch.equal, ours, theirs)) and not settings.common_init:
+    if ours and all(map(torch.equal, ours, theirs)) and not settings.starts_alike:
         raise IsolectError(
             f"The network {settings.network} gives every agent the same first weights, which can "
             "fake understanding. Do not set a seed in its builder or, if you mean all to start "

@@ -8,7 +8,7 @@ from isolect.agents.networks import check_network
 from isolect.channels.lookup import check_channel
 from isolect.channels.settings import ChannelSettings
 from isolect.errors import IsolectError
-from isolect.settings import Count, Positive, checked
+from isolect.settings import Count, Positive, Share, checked
 
 SCALES: dict[str, dict[str, Any]] = {
     "smoke": {"width": 32, "batch_size": 16, "steps": 12},
@@ -38,12 +38,23 @@ class TrainingSettings(ChannelSettings):
     learning_rate: Positive | None = None  # None: the optimiser's usual one
     precision: Literal["auto", "bfloat16", "float32"] = "auto"  # auto: bfloat16 if it is fast
     common_init: bool = False  # a control: every agent starts from the same weights
+    common_share: Share = 1.0  # of those weights, chosen at random; the others are the agent's own
+    common_part: Literal["all", "networks", "channel"] = "all"  # where those weights are
     agents_at_once: Count | None = None  # in one stack; None: what fits 8 GB on a GPU, 1 on a CPU
     compile: bool = False  # a stack's step, which pays off after some hundreds of steps
 
     def __post_init__(self) -> None:
         check_channel(self)
         check_network(self.network)
+        if not self.common_init and (self.common_share, self.common_part) != (1, "all"):
+            raise IsolectError(
+                "common_share and common_part say how much of a common start is shared. "
+                "Set common_init to true as well."
+            )
+
+    @property
+    def starts_alike(self) -> bool:
+        return self.common_init and (self.common_share, self.common_part) == (1, "all")
 
     @property
     def peak_rate(self) -> float:

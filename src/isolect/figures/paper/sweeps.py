@@ -24,7 +24,7 @@ from isolect.figures.style import (
 
 
 def draw_tokens(pairs: pd.DataFrame) -> Figure:
-    return _draw_sweep(*_by_tokens(pairs))
+    return _draw_sweep(*by_tokens(pairs))
 
 
 def draw_codebook_sizes(pairs: pd.DataFrame) -> Figure:
@@ -46,13 +46,13 @@ def draw_overlap_and_tokens(pairs: pd.DataFrame) -> Figure:
         ax.set(title=title, xlabel=controls.OVERLAP_LABEL, ylabel=controls.LOSS_LABEL)
         tick_overlaps(ax)
 
-    _plot_sweep(axes[0, 1], axes[1, 1], *_by_tokens(pairs[pairs["sweep"] == "tokens"]))
+    _plot_sweep(axes[0, 1], axes[1, 1], *by_tokens(pairs[pairs["sweep"] == "tokens"]))
     letter(axes.flat)
     controls.controls_legend(figure, spread)
     return figure
 
 
-def _by_tokens(pairs: pd.DataFrame) -> tuple[pd.DataFrame, Lines, str]:
+def by_tokens(pairs: pd.DataFrame) -> tuple[pd.DataFrame, Lines, str]:
     """vqN stands as N, and any other channel under its name."""
     pairs, lines = whole_messages(pairs), channel_lines(pairs["channel"])
     names = {channel: str(token_count(channel) or channel) for channel in lines}
