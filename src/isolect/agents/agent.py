@@ -22,7 +22,7 @@ from isolect.errors import IsolectError
 if TYPE_CHECKING:
     import pandas as pd
 
-_PIXELS_AT_ONCE = 1 << 16  # keeps activations in cache, and memory bounded
+_PIXELS_AT_ONCE = 1 << 18  # keeps activations in cache, and memory bounded
 _PIXELS_TO_FILL_A_GPU = 1 << 20
 _MISFITS = RuntimeError, ValueError, IndexError, TypeError, AssertionError  # as modules raise them
 _SEEDING = threading.RLock()  # threads that overlapped would restore each other's random state

@@ -33,6 +33,11 @@ def nearest_codes(segments: Tensor, codebook: Tensor) -> Assignment:
     return found
 
 
+def warm_up() -> None:
+    """Compile or load the kernel."""
+    nearest_codes(torch.zeros(1, 1), torch.zeros(1, 1))
+
+
 def nearest_codes_in_torch(segments: Tensor, codebook: Tensor) -> Assignment:
     """The same search in fixed shapes, for any device, `torch.vmap` and `torch.compile`."""
     # Small coordinates keep |c|² - 2x·c accurate. One overflow must not move all the others.

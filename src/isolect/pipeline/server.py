@@ -24,6 +24,7 @@ from isolect.pipeline.keys import is_ours
 from isolect.provenance.manifest import environment
 
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_WITH_KERNELS = {"isolect.accelerators.cpu.tiled", "isolect.channels.search"}
 
 
 def start() -> "subprocess.Popen[bytes] | None":
@@ -77,8 +78,8 @@ def _preload(names: list[str]) -> None:
         for module in missing:
             with suppress(Exception):  # the job reports what is wrong with it
                 import_module(module)
-        if numba := sys.modules.get("numba"):
-            numba.njit(lambda: 0)()  # its first call sets up the compiler, even for cached code
+        for module in sys.modules.keys() & _WITH_KERNELS:
+            sys.modules[module].warm_up()  # or each job would load them, and the first few compile
         gc.freeze()  # a collection in a job would otherwise copy every inherited page
         gc.enable()
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from isolect.accelerators.cpu import convolutions, patches
 from isolect.accelerators.cpu.products import SIDE
 from isolect.accelerators.cpu.vectors import cpu_has
-from isolect.accelerators.fusing import Chain, Layer, Layers
+from isolect.accelerators.fusing import Chain, Layer, Layers, split
 
 HAS_BFLOAT16 = cpu_has("avx512bf16")
 _MOST_LINEAR_WEIGHTS = 1 << 18  # beyond, packing them costs more than the kernels save
@@ -277,6 +277,14 @@ def _prepare(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> _Pass | None:
 def run_tiled(chain: Chain, inputs: Tensor, in_bfloat16: bool) -> Tensor | None:
     call = _prepare(chain, inputs, in_bfloat16)
     return _Run.apply(call, torch.is_grad_enabled(), inputs, *call.parameters) if call else None
+
+
+def warm_up() -> None:
+    """Compile or load the kernels in this processor's usual precision."""
+    layers = nn.Conv2d(1, SIDE, 4, 2, 1), nn.ConvTranspose2d(SIDE, 1, 4, 2, 1)
+    (chain,), images = split(nn.Sequential(*layers)), torch.zeros(SIDE, 1, 4, 4)
+    if isinstance(chain, Chain) and (call := _prepare(chain, images, HAS_BFLOAT16)):
+        call.backward(call.forward(images, True), False, _addresses([None] * len(call.parameters)))
 
 
 class TiledSteps:
