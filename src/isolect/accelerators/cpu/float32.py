@@ -1,66 +1,61 @@
 """Tile routines in float32, for any processor. See `tiles` for their arguments."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from llvmlite import ir
-from numba.core.cgutils import for_range
 
 from isolect.accelerators.cpu.products import ROW, SIDE, linked_tiles, row_addresses, start_sums
 from isolect.accelerators.cpu.vectors import INT64, Emitter, cpu_has
 
 _LINE = 4 * SIDE  # bytes in a row
-_BAND = 16 if cpu_has("avx512f") else 4  # rows whose sums fit the registers together
+# Rows whose sums fit the registers together. With 16 registers of 8 floats, six rows take 12, which
+# leaves two for a row of the right tile and two for factors.
+_BANDS = [range(16)] if cpu_has("avx512f") else [range(6), range(6, 11), range(11, 16)]
 
 
-@contextmanager
 def _bands(
     e: Emitter, *product: ir.Value, transposed: bool = False
-) -> Iterator[tuple[ir.Value, list[ir.Value]]]:
-    """Loop over bands of the result's rows: the first row's number, and a slot for each row."""
-    left, right, links, count, depth, bias = product
+) -> Iterator[dict[int, ir.Value]]:
+    """Work out the result band by band, and give a slot for each of a band's rows."""
+    *tiles, bias = product
     along, down = (_LINE, 4) if transposed else (4, _LINE)
-    with for_range(e, INT64(SIDE // _BAND)) as band:
-        first = e.mul(band.index, INT64(_BAND))
-        sums = start_sums(e, bias, _BAND)
-        left = e.offset(left, e.mul(first, INT64(down)))
-        with linked_tiles(e, SIDE * _LINE, left, right, links, count, depth) as (left_at, right_at):
+    for band in _BANDS:
+        sums = start_sums(e, bias, len(band))
+        with linked_tiles(e, SIDE * _LINE, *tiles) as (left_at, right_at):
             for k in range(SIDE):
-                factors = [e.offset(left_at, down * row + along * k) for row in range(_BAND)]
+                factors = [e.offset(left_at, down * row + along * k) for row in band]
                 e.add_outer_product(sums, factors, e.read(ROW, right_at, _LINE * k))
-        yield first, sums
+        yield dict(zip(band, sums, strict=True))
 
 
 def product_to_tile(e: Emitter, *arguments: ir.Value) -> None:
     *product, addend, gate, out = arguments
-    with _bands(e, *product) as (first, sums):
-        skipped = e.mul(first, INT64(_LINE))
-        addend_at, gate_at, out_at = (e.offset(tile, skipped) for tile in (addend, gate, out))
+    for sums in _bands(e, *product):
         with e.if_then(e.given(addend)):
-            for row, total in enumerate(sums):
-                e.store(e.fadd(e.load(total), e.read(ROW, addend_at, _LINE * row)), total)
-        for row, total in enumerate(sums):
-            e.write(e.load(total), out_at, _LINE * row)
+            for row, total in sums.items():
+                e.store(e.fadd(e.load(total), e.read(ROW, addend, _LINE * row)), total)
+        for row, total in sums.items():
+            e.write(e.load(total), out, _LINE * row)
         with e.if_then(e.given(gate)):
-            for row, total in enumerate(sums):
-                keep = e.fcmp_unordered(">", e.read(ROW, gate_at, _LINE * row), ROW(None))
-                e.write(e.select(keep, e.load(total), ROW(None)), out_at, _LINE * row)
+            for row, total in sums.items():
+                keep = e.fcmp_unordered(">", e.read(ROW, gate, _LINE * row), ROW(None))
+                e.write(e.select(keep, e.load(total), ROW(None)), out, _LINE * row)
 
 
 def product_to_rows(e: Emitter, *arguments: ir.Value) -> None:
     *product, rows, stride = arguments
-    with _bands(e, *product) as (first, sums):
-        addresses = row_addresses(e, e.offset(rows, e.mul(first, stride)), stride, _BAND)
-        for total, address in zip(sums, addresses, strict=True):
-            e.write(e.load(total), address)
+    for sums in _bands(e, *product):
+        addresses = row_addresses(e, rows, stride)
+        for row, total in sums.items():
+            e.write(e.load(total), addresses[row])
 
 
 def add_transposed_product(e: Emitter, *arguments: ir.Value) -> None:
     *product, rows, stride = arguments
-    with _bands(e, *product, INT64(1), INT64(0), transposed=True) as (first, sums):
-        addresses = row_addresses(e, e.offset(rows, e.mul(first, stride)), stride, _BAND)
-        for total, address in zip(sums, addresses, strict=True):
-            e.write(e.fadd(e.read(ROW, address), e.load(total)), address)
+    for sums in _bands(e, *product, INT64(1), INT64(0), transposed=True):
+        addresses = row_addresses(e, rows, stride)
+        for row, total in sums.items():
+            e.write(e.fadd(e.read(ROW, addresses[row]), e.load(total)), addresses[row])
 
 
 def rows_to_tile(e: Emitter, rows: ir.Value, stride: ir.Value, out: ir.Value) -> None:
