@@ -111,8 +111,12 @@ def run(
     accelerator: Accelerator | None,
     in_bfloat16: bool,
     autocast: bool,
+    channels_last: bool = False,
 ) -> Tensor:
-    """`values` may have any order in memory, and are not changed."""
+    """`values` may have any order in memory, and are not changed.
+
+    A user's modules get torch's usual order, unless they are known to take `channels_last`.
+    """
     given = values
     for part in parts:
         if type(part) is Shift:
@@ -125,7 +129,10 @@ def run(
                 values = outputs
                 continue
         elif isinstance(values, Tensor) and not is_all_stock(part):
-            values = values.clone(memory_format=torch.contiguous_format)
+            last = channels_last and values.ndim == 4
+            values = values.clone(
+                memory_format=torch.channels_last if last else torch.contiguous_format
+            )
         elif values is given:
             values = values.clone()  # the module may work in place
         with torch.autocast(given.device.type, torch.bfloat16) if autocast else nullcontext():

@@ -16,6 +16,7 @@ class Adapter(nn.Module):
         self.network, self.takes_rows = network, takes_rows
         self.in_bfloat16 = False  # multiply in bfloat16, summing in float32
         self.use_kernels = False
+        self.trains_channels_last = False  # in memory, even where the code is a user's own
         # A trainer's: the network's parts, found once and not at every step, and what runs them.
         self.in_training: tuple[list[fusing.Part], fusing.Accelerator | None] | None = None
 
@@ -29,14 +30,12 @@ class Adapter(nn.Module):
         values = values.flatten(1) if self.takes_rows else values.permute(0, 3, 1, 2)
         rounding = self.in_bfloat16 and self.training
         if self.in_training and self.training:
-            outputs = fusing.run(
-                self.in_training[0], values, self.in_training[1], rounding, rounding
-            )
+            parts, accelerator = self.in_training
         else:
             parts, accelerator = fusing.split(self.network), run_tiled if self.on_kernels else None
-            outputs = fusing.run(
-                parts, values, accelerator, self.in_bfloat16 and HAS_BFLOAT16, rounding
-            )
+        in_bfloat16 = rounding or (self.in_bfloat16 and HAS_BFLOAT16)
+        channels_last = self.training and self.trains_channels_last
+        outputs = fusing.run(parts, values, accelerator, in_bfloat16, rounding, channels_last)
         if not isinstance(outputs, Tensor):
             raise RuntimeError(f"each must return one tensor, not a {type(outputs).__name__}")
         return outputs.float() if outputs.dtype == torch.bfloat16 else outputs

@@ -20,7 +20,13 @@ from isolect.agents.samples import as_samples, grid_shape, to_unit
 from isolect.errors import IsolectError
 from isolect.training.loop import explaining_lack_of_memory
 from isolect.training.settings import TrainingSettings
-from isolect.training.trainer import Trainer, adapters, has_plain_networks, has_stock_networks
+from isolect.training.trainer import (
+    Trainer,
+    adapters,
+    has_plain_networks,
+    has_stock_networks,
+    losses_on,
+)
 
 _FARTHEST_VALUE = 10  # in a training row: its squared error alone is that of thousands of others
 
@@ -105,7 +111,11 @@ def prepare_trainers(
     if settings.common_init and not settings.starts_alike:
         _share_start(agents, build_agent(shape, used, common), settings)
     _check_weights(agents, settings)
-    _check_gradients(agents[0], samples[np.resize(sets[0], settings.batch_size)])
+    batch = samples[np.resize(sets[0], settings.batch_size)]
+    _check_gradients(agents[0], batch)
+    if not has_stock_networks(agents) and _takes_channels_last(agents[0], batch):
+        for adapter in adapters(agents):
+            adapter.trains_channels_last = True
     precision = _precision(settings.precision, device, agents[0])
     for agent in agents:
         set_precision(agent, precision)
@@ -191,6 +201,19 @@ def _check_gradients(agent: Agent, batch: Tensor) -> None:
             "No gradient reaches the encoder from the message. Look for detach() in it or, in the "
             "channel, for rounding that lacks a straight-through: x + (x.round() - x).detach()."
         )
+
+
+def _takes_channels_last(agent: Agent, batch: Tensor) -> bool:
+    """Convolutions are faster in that order, but code that calls `view` may refuse it."""
+    trial = build_agent(agent.sample_shape, agent.settings).train()
+    for adapter in adapters([trial]):
+        adapter.trains_channels_last = True
+    try:
+        with seeded(0), torch.enable_grad():
+            losses_on(to_unit(batch).to(trial.device), trial, trial, trial).error.backward()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _stacked(trainers: Sequence[Trainer]) -> Sequence[Trainer]:
