@@ -69,6 +69,46 @@ def test_agents_start_from_different_weights_unless_asked(digits):
     assert likeness(*train(digits, [A, B], steps=1, common_init=True)) > 0.99
 
 
+def starts(digits, sets, seed=0, starts_by_place=False, **changes):
+    settings = settings_at("smoke", channel="vq4", **changes)
+    trainers = prepare_trainers(digits[0], sets, settings, seed, starts_by_place=starts_by_place)
+    return [trainer.agents[0] for trainer in trainers]
+
+
+def share_equal(*modules):
+    values = [torch.cat([p.flatten() for p in m.parameters()] or [m.codebook]) for m in modules]
+    return (torch.stack(values) == values[0]).all(dim=0).float().mean().item()
+
+
+@pytest.mark.parametrize(
+    ("changes", "networks", "codebook"),
+    [
+        ({"common_share": 0}, 0, 0),
+        ({"common_share": 0.25}, 0.25, 0.25),
+        ({"common_part": "networks"}, 1, 0),
+        ({"common_part": "channel"}, 0, 1),
+        ({"common_part": "networks", "common_share": 0.5}, 0.5, 0),
+    ],
+)
+def test_all_agents_share_the_same_part_of_their_start(digits, changes, networks, codebook):
+    agents = starts(digits, [A, B, C], common_init=True, **changes)
+    for part, wanted in {"speaker": networks, "listener": networks, "channel": codebook}.items():
+        found = share_equal(*(getattr(agent, part) for agent in agents))
+        assert found == pytest.approx(wanted, abs=0.02)
+
+
+def test_a_share_of_no_common_start_is_refused():
+    with pytest.raises(IsolectError, match="Set common_init to true"):
+        settings_at("smoke", common_share=0.5)
+
+
+def test_in_the_workflow_a_start_follows_from_the_seed_and_the_place_alone(digits):
+    first, second = starts(digits, [A, B], starts_by_place=True)
+    assert share_equal(first, starts(digits, [C], starts_by_place=True)[0]) == 1
+    assert share_equal(first, second) < 0.001
+    assert share_equal(first, starts(digits, [A], seed=1, starts_by_place=True)[0]) < 0.001
+
+
 @pytest.mark.parametrize("channel", ["vq4", "jittery"])
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_threads_change_nothing_and_global_state_is_left_alone(digits, channel, precision):

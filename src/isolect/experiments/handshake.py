@@ -4,7 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from isolect.experiments.sweeps import CODEBOOK_SIZES, LOW_OVERLAP, labelled, token_channels
+from isolect.experiments.sweeps import (
+    CODEBOOK_SIZES,
+    LOW_OVERLAP,
+    labelled,
+    token_channels,
+    with_chosen,
+)
 from isolect.pipeline.figure import Figure
 from isolect.pipeline.plan import Plan
 from isolect.pipeline.tasks import Task
@@ -16,6 +22,8 @@ SHARES = (1 / 32, 1 / 8, 1.0)  # of the usual anchors: 4, 16 and 128 images
 QUICK = {"share": 1 / 2, "effort": 0.5}  # the handshake of sweeps and studies
 VALUE_BITS = (1, 2, 4, 8)
 NARROW_LATENTS = (2, 4, 8, 16)
+OTHER_CODES = ("fsq8", "rvq4", "gumbel1")
+RADIOS = ("awgn10", "rayleigh10")
 FLIP_RATES = (0.0, 0.001, 0.01, 0.1)
 BETAS = (0.01, 0.1, 1.0, 10.0)
 LONGER = 5  # times the scale's steps
@@ -148,6 +156,21 @@ def controls_table(plan: Plan, dataset: str) -> Task:
     return plan.collect(f"controls_{dataset}", apart + alike)
 
 
+def _image_formats(plan: Plan, dataset: str, **params: Any) -> list[Task]:
+    partitions = {seed: plan.partition(dataset, LOW_OVERLAP, seed) for seed in plan.seeds}
+    return [
+        Task(
+            rule="evaluate",
+            step="isolect.evaluation.image_formats:measure_formats",
+            output=f"evaluations/{dataset}/image_formats/p{LOW_OVERLAP}/seed{seed}/{{key}}.parquet",
+            inputs={**partition.inputs, "partition": partition},
+            params={"seed": seed, "most_samples": SWEEP_SAMPLES, **params},
+            labels={**partition.labels, "sweep": "formats"},
+        )
+        for seed, partition in partitions.items()
+    ]
+
+
 def rate_table(plan: Plan, dataset: str) -> Task:
     def sweep(name: str, channels: Iterable[str], *bits: int, **changes: Any) -> list[Task]:
         trials = [{**QUICK, "value_bits": each} for each in bits] or [QUICK]
@@ -156,24 +179,26 @@ def rate_table(plan: Plan, dataset: str) -> Task:
         )
 
     tokens = token_channels(plan, dataset)
-    tasks = sweep("channels", [name for name in plan.channels if name not in tokens])
+    others = with_chosen(plan, *plan.thin(OTHER_CODES), *RADIOS[: 1 if plan.smoke else 2])
+    tasks = sweep("channels", [name for name in others if name not in tokens])
     tasks += sweep("tokens", tokens) + sweep("rounding", ["ae"], *plan.thin(VALUE_BITS))
     # Rounding a wide latent is a wasteful way to save bits; a narrow one is the fair rival.
     for dim in plan.thin(NARROW_LATENTS):
         tasks += sweep("narrowing", ["ae"], 4, latent_dim=dim)
     for size in plan.thin(CODEBOOK_SIZES):
         tasks += sweep("codebook", ["vq1"], codebook_size=size)
-    return plan.collect(f"rate_distortion_{dataset}", tasks)
+    return plan.collect(f"rate_distortion_{dataset}", tasks + _image_formats(plan, dataset))
 
 
 def noise_table(plan: Plan, dataset: str) -> Task:
-    tasks = []
-    for channel in plan.channels:
+    tasks, rates = [], plan.thin(FLIP_RATES)
+    for channel in with_chosen(plan, *plan.thin(OTHER_CODES)):
         # At 4 bits a value, `ae` sends about as many bits as `vq32` does.
-        precisions, rates = (8, 4) if channel == "ae" else (8,), plan.thin(FLIP_RATES)
+        precisions = (8, 4) if channel == "ae" else (8,)
         trials = [{**QUICK, "value_bits": b, "flip_rate": r} for b in precisions for r in rates]
         tasks += _tried(plan, dataset, [channel], trials)
-    return plan.collect(f"noise_{dataset}", tasks)
+    formats = _image_formats(plan, dataset, flip_rates=rates)
+    return plan.collect(f"noise_{dataset}", labelled(tasks, sweep="channels") + formats)
 
 
 def beta_table(plan: Plan, dataset: str) -> Task:
@@ -238,7 +263,8 @@ FIGURES = [
         f"{_SCOPE} (a) Bits as sent. (b) The real size of entropy-coded bytes, with a code for "
         "each token or value that ignores its neighbours; unrounded values stay float32. An "
         "analogue channel stands at its capacity. The upright line is the sample itself, sent "
-        "without loss. The packet's bits are not included.",
+        "without loss. The packet's bits are not included. PNG, JPEG and WebP need no handshake. "
+        "In (a) each image is a file, and in (b) all are one sheet, which shares the header.",
     ),
     Figure(
         "noise",
@@ -246,7 +272,9 @@ FIGURES = [
         f"{_DRAW}.noise:draw",
         "Bits that flip in transit",
         f"{_SCOPE} Every bit of every index or rounded value flips independently, during the "
-        "handshake and after it. Codebooks and value ranges arrive intact.",
+        "handshake and after it. Codebooks and value ranges arrive intact. So do the bytes "
+        "that all files of an image format share. For a file that no longer opens, the mean image "
+        "is drawn.",
     ),
     Figure(
         "why_vae",

@@ -108,9 +108,9 @@ def prepare_trainers(
         seen[digest] += 1
         own = _seed("weights", (int(seed), place) if starts_by_place else seeds[-1])
         agents.append(build_agent(shape, used, common if settings.starts_alike else own))
+    _check_weights(agents, settings)
     if settings.common_init and not settings.starts_alike:
         _share_start(agents, build_agent(shape, used, common), settings)
-    _check_weights(agents, settings)
     batch = samples[np.resize(sets[0], settings.batch_size)]
     _check_gradients(agents[0], batch)
     if not has_stock_networks(agents) and _takes_channels_last(agents[0], batch):

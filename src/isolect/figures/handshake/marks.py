@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 
-from isolect.figures.style import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
+from isolect.figures.style import BLUE, GREEN, MUTED, ORANGE, PURPLE, SKY, VERMILION
 
 _METHODS = {
     "refined": ("refined", BLUE, "o"),
@@ -18,6 +18,10 @@ _METHODS = {
     "conv1": ("one convolution", ORANGE, "P"),
     "conv2": ("two convolutions", SKY, "X"),
     "relative": ("relative (retrained decoder)", PURPLE, "v"),
+}
+FORMATS: dict[str, dict[str, Any]] = {
+    name: {"color": MUTED, "marker": marker, "markerfacecolor": "white", "linestyle": style}
+    for name, marker, style in [("PNG", "s", ":"), ("JPEG", "o", "-."), ("WebP", "^", "-")]
 }
 OWN: dict[str, Any] = {"linestyle": ":", "linewidth": 1}
 
@@ -39,6 +43,12 @@ def variants(table: pd.DataFrame) -> list[tuple[pd.DataFrame, dict[str, Any]]]:
             if len(rows):
                 found.append((rows, look | hollow if source == "real" else look))
     return found
+
+
+def apart_from_formats(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of agents, and those of image formats."""
+    is_format = pd.Series(table.get("sweep"), table.index) == "formats"
+    return table[~is_format].infer_objects(), table[is_format]
 
 
 def with_capacity(table: pd.DataFrame) -> pd.DataFrame:

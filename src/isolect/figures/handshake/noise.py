@@ -4,17 +4,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from isolect.figures.controls import BLIND, LOSS_LABEL, plot_spread
-from isolect.figures.handshake.marks import by_seed, log_loss
-from isolect.figures.style import channel_lines, letter, panels, tick_at
+from isolect.figures.handshake.marks import FORMATS, apart_from_formats, by_seed, log_loss
+from isolect.figures.style import MUTED, channel_lines, letter, panels, tick_at
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure, axes = panels(1, 2, 2.9, sharex=True)
-    absolute, relative = axes[0]
+    figure, axes = panels(1, 2, 3.5, sharex=True)
+    (absolute, relative), (table, formats) = axes[0], apart_from_formats(table)
     for channel, look in channel_lines(table["channel"]).items():
         precisions = table[table["channel"] == channel].groupby("value_bits")
         for number, (bits, rows) in enumerate(reversed(list(precisions))):
-            name = channel if rows["discrete"].all() else f"{channel} at {bits} bits"
+            name = channel if rows["discrete"].all() else f"{channel} at {bits:g} bits"
             label = f"{name} ({rows['bits_per_sample'].mean():,.0f} bits a sample)"
             if rows["bits_per_sample"].isna().all():
                 label = f"{channel} (analogue: no bits to flip)"
@@ -23,7 +23,15 @@ def draw(table: pd.DataFrame) -> Figure:
             seeds["growth"] = seeds["loss"] / seeds.groupby("seed")["loss"].transform("first")
             plot_spread(absolute, seeds, "flip_rate", "loss", label=label, **line)
             plot_spread(relative, seeds, "flip_rate", "growth", **line)
+    floor = table["loss"].min() / 2  # without flips, the formats' losses are near or at zero
+    for name, rows in formats.groupby("channel"):
+        label = f"{name} ({rows['bits_per_sample'].mean():,.0f} bits a sample)"
+        seeds = by_seed(rows, ["flip_rate"]).assign(loss=lambda t: t["loss"].clip(lower=floor / 9))
+        plot_spread(
+            absolute, seeds, "flip_rate", "loss", label=label, **FORMATS[str(name)], mec=MUTED
+        )
     absolute.axhline(table["blind_loss"].mean(), label="blind guess", **BLIND)
+    absolute.set(yscale="log", ylim=(floor, 1.25 * absolute.dataLim.y1))
     log_loss(absolute)
     absolute.set(title="Loss", ylabel=f"{LOSS_LABEL}, ± s.d. over seeds")
     relative.set(title="Harm done", ylabel="Loss / loss without flips")

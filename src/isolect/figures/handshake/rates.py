@@ -4,7 +4,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from isolect.figures.controls import LOSS_LABEL
-from isolect.figures.handshake.marks import label_bits, log_loss, note, with_capacity
+from isolect.figures.handshake.marks import (
+    FORMATS,
+    apart_from_formats,
+    label_bits,
+    log_loss,
+    note,
+    with_capacity,
+)
 from isolect.figures.style import INK, channel_lines, legend, letter, panels
 
 # sweep: (the column that varies, its points' text, their offset, whose colour, legend entry)
@@ -22,7 +29,8 @@ _PANELS = [
 
 def draw(table: pd.DataFrame) -> Figure:
     figure, axes = panels(1, 2, 3.8, sharex=True, sharey=True)
-    table, lines = with_capacity(table), {}
+    (table, formats), lines = apart_from_formats(table), {}
+    table = with_capacity(table)
     looks = channel_lines([*table["channel"], *(sweep[3] for sweep in _SWEEPS.values())])
     for ax, (bits, raw, title) in zip(axes[0], _PANELS, strict=True):
         table[bits] = table[bits].clip(lower=1)  # a collapsed channel carries no bits
@@ -33,17 +41,37 @@ def draw(table: pd.DataFrame) -> Figure:
             ax.plot(points[bits], points["loss"], **line)
             named = points.iloc[[0, -1]] if sweep == "codebook" else points
             for value, point in named.iterrows():
-                note(ax, text.format(value), tuple(point), offset, color=line["color"])
+                note(
+                    ax,
+                    text.format(str(value).removesuffix(".0")),
+                    tuple(point),
+                    offset,
+                    color=line["color"],
+                )
         for name, rows in table[table["sweep"] == "channels"].groupby("channel"):
             label = f"{name}, at its capacity" if rows["channel_uses"].any() else str(name)
             ringed = {"linestyle": "", "markersize": 6, "markeredgewidth": 0.7, "mec": INK}
             lines[label] = looks[str(name)] | ringed
             ax.plot(rows[bits].mean(), rows["loss"].mean(), **lines[label])
+        for name, rows in formats.dropna(subset=bits).groupby("channel"):
+            points = rows.groupby("quality")[[bits, "loss"]].mean()
+            if points["loss"].any():
+                lines[name] = FORMATS[str(name)]
+                ax.plot(points[bits], points["loss"], **lines[name])
+            else:
+                lines[f"{name}, without loss"] = line = FORMATS[str(name)] | {"marker": ""}
+                ax.axvline(points[bits].mean(), **line)
         ax.axvline(table[raw].mean(), color=INK, linewidth=0.8)
         ax.set(xscale="log", title=title, xlabel="Bits per sample")
         ax.margins(0.09)
-        log_loss(ax)
         label_bits(ax.xaxis)
+    # The formats go on to losses a thousand times as small, which would flatten all else.
+    axes[0, 0].set_yscale("log")
+    bottom, top = axes[0, 0].get_ylim()
+    highest = 1.25 * max(ax.dataLim.y1 for ax in axes[0])
+    axes[0, 0].set_ylim(max(bottom, table["loss"].min() / 2), min(top, highest))
+    for ax in axes[0]:
+        log_loss(ax)
     axes[0, 0].set_ylabel(
         f"{LOSS_LABEL} after the handshake\n(blind guess: {table['blind_loss'].mean():#.2g})"
     )

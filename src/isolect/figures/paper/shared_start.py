@@ -1,6 +1,7 @@
 """Figs. 5 and 6 from independent and from shared first weights, and the ground between the two."""
 
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -39,9 +40,11 @@ def draw(pairs: pd.DataFrame) -> Figure:
         rows.append(last)
 
     figure = canvas(0.6 + 2.2 * len(rows))
-    for cell, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
+    grid = figure.add_gridspec(len(rows), 6)
+    for number, row in enumerate(rows):
         widths = [2 if plot is _plot_recipes else 1 for _, plot, _ in row]
-        axes = cell.subplots(1, len(row), squeeze=False, width_ratios=widths)[0]
+        edges = [6 * edge // sum(widths) for edge in accumulate(widths, initial=0)]
+        axes = [figure.add_subplot(grid[number, left:right]) for left, right in pairwise(edges)]
         for ax, (title, plot, table) in zip(axes, row, strict=True):
             plot(ax, table)
             ax.set_title(title)
