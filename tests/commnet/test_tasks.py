@@ -141,9 +141,9 @@ def test_never_braking_fails_as_often_as_in_an_independent_simulation(task, fail
     assert env.scores().mean() == pytest.approx(failure, abs=0.02 if failure < 0.9 else 0.01)
 
 
-def arena(*units):
+def arena(*units, **changes):
     """Units as (row, column, health): the agents, then as many bots."""
-    env = started("combat", agents=(len(units) // 2,) * 2)
+    env = started("combat", agents=(len(units) // 2,) * 2, **changes)
     env.units[0, :, :COOLING] = units
     env.observe()
     return env
@@ -201,6 +201,19 @@ def test_bots_share_what_they_see():
     env = arena((5, 5, 3), (14, 14, 3), (5, 6, 3), (1, 5, 3))
     assert fight(env, WAIT, WAIT) == [2, 3, 3, 3]
     assert env.units[0, 3, :LIFE].tolist() == [2, 5]
+
+
+def test_a_dead_bot_still_spots_for_its_team():
+    env = arena((5, 5, 3), (14, 14, 3), (5, 6, 0), (1, 5, 3))
+    assert fight(env, WAIT, WAIT) == [3, 3, 0, 3]
+    assert env.units[0, 3, :LIFE].tolist() == [2, 5]
+
+
+@pytest.mark.parametrize(("vision", "row"), [(2, 2), (3, 3)])
+def test_bots_see_as_far_as_the_agents(vision, row):
+    env = arena((5, 5, 3), (2, 5, 3), vision=vision)
+    fight(env, WAIT)
+    assert env.units[0, 1, :LIFE].tolist() == [row, 5]
 
 
 def test_a_fighter_sees_the_units_around_it():

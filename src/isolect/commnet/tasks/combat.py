@@ -43,7 +43,7 @@ class Combat(Environment):
     def step(self, actions: ndarray) -> None:
         turns, coins = self.rng.random((2, *self.units.shape[:2]))
         hits = np.zeros(turns.shape, np.bool_)
-        _fight(self.units, self.running, actions, turns.argsort(1), coins, hits)
+        _fight(self.units, self.running, actions, turns.argsort(1), coins, self.vision, hits)
         self.time += 1
         ours, theirs = self.units[..., LIFE].reshape(-1, 2, self.team).sum(2).T
         ended = self.running & ((ours == 0) | (theirs == 0) | (self.time == self.horizon))
@@ -74,7 +74,7 @@ def _distance(units: ndarray, episode: int, one: int, other: int) -> int:
 
 
 @cached
-def _bot_action(units: ndarray, episode: int, bot: int, coin: float) -> int:
+def _bot_action(units: ndarray, episode: int, bot: int, coin: float, vision: int) -> int:
     team = units.shape[1] // 2
     target, nearest = -1, SIZE
     for agent in range(team):
@@ -85,12 +85,12 @@ def _bot_action(units: ndarray, episode: int, bot: int, coin: float) -> int:
     if nearest <= 1 and not units[episode, bot, COOLING]:
         return ATTACK + target
     seen = False
-    for ally in range(team, 2 * team):
-        seen |= units[episode, ally, LIFE] > 0 and _distance(units, episode, ally, target) <= 1
-    if not seen or nearest == 0:
+    for ally in range(team, 2 * team):  # the dead too, as in the released code
+        seen |= _distance(units, episode, ally, target) <= vision
+    if not seen:
         return WAIT
     across = units[episode, target, COLUMN] - units[episode, bot, COLUMN]
-    if coin * nearest < abs(across):
+    if coin * nearest <= abs(across):
         return EAST if across > 0 else WEST
     return SOUTH if units[episode, target, ROW] > units[episode, bot, ROW] else NORTH
 
@@ -102,6 +102,7 @@ def _fight(
     actions: ndarray,
     order: ndarray,
     coins: ndarray,
+    vision: int,
     hits: ndarray,
 ) -> None:
     team = actions.shape[1]
@@ -113,7 +114,7 @@ def _fight(
             if unit < team:
                 action = actions[episode, unit]
             else:
-                action = _bot_action(units, episode, unit, coins[episode, unit])
+                action = _bot_action(units, episode, unit, coins[episode, unit], vision)
             fires = action >= ATTACK and not units[episode, unit, COOLING]
             units[episode, unit, COOLING] = fires
             if fires:
