@@ -1,12 +1,44 @@
 """What the benchmarks of training share."""
 
+import os
 import statistics
+import sys
 import time
+
+import click
+import torch
 
 import isolect
 from isolect.accelerators.fusing import Chain, split
 
 MIX = ("ae", "vq1", "vq32")
+# Holds Numba, torch, oneDNN and MKL to what a processor without AVX-512 has.
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def run_sections(description, *functions):
+    """Run those that the command line names, or all."""
+    known = {function.__name__: function for function in functions}
+
+    @click.command(help=description)
+    @click.argument("sections", nargs=-1, type=click.Choice(list(known)))
+    @click.option("--avx2", is_flag=True, help="Use no instruction beyond AVX2, on either side.")
+    def main(sections, avx2):
+        if avx2 and not AVX2.items() <= os.environ.items():  # the libraries read these as they load
+            os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | AVX2)
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # as in training, and no less a help to the baselines
+        torch.manual_seed(0)
+        for name in sections or known:
+            known[name]()
+
+    main()
 
 
 def side_by_side(functions, rounds, clock=time.process_time):

@@ -5,11 +5,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-import click
 import numpy as np
 import plain
 import torch
-from measures import MIX, arithmetic, compare_losses, header, row, side_by_side
+from measures import MIX, arithmetic, compare_losses, header, row, run_sections, side_by_side
 
 import isolect
 from isolect.channels.lookup import token_count
@@ -116,18 +115,5 @@ def precision():
     compare_losses({name: {"precision": name, "device": "cpu"} for name in ("bfloat16", "float32")})
 
 
-SECTIONS = {section.__name__: section for section in (steps, quantizer, memory, precision)}
-
-
-@click.command(help=__doc__)
-@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
-def main(sections):
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # as in training, and no less a help to the baselines
-    torch.manual_seed(0)
-    for name in sections or SECTIONS:
-        SECTIONS[name]()
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, steps, quantizer, memory, precision)

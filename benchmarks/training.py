@@ -1,14 +1,11 @@
 """Measure training, on one thread: python benchmarks/training.py [--avx2] [SECTION ...]"""
 
-import os
-import sys
 import time
 
-import click
 import numpy as np
 import plain
 import torch
-from measures import MIX, arithmetic, header, row, side_by_side
+from measures import MIX, arithmetic, header, row, run_sections, side_by_side
 from torch import nn
 from torch.nn import functional
 
@@ -17,14 +14,6 @@ from isolect.channels.lookup import token_count
 from isolect.training.preparation import prepare_trainers
 from isolect.training.settings import settings_at
 
-# Holds Numba, torch, oneDNN and MKL to what a processor without AVX-512 has.
-AVX2 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-}
 DATA = isolect.load_dataset("mnist")
 IMAGES = DATA.samples[:1024].copy()
 
@@ -145,21 +134,5 @@ def own():
             row(name, f"`{channel}`", f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.1f}x")
 
 
-SECTIONS = {section.__name__: section for section in (muon, laptop, tuned, paper, own)}
-
-
-@click.command(help=__doc__)
-@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
-@click.option("--avx2", is_flag=True, help="Use no instruction beyond AVX2, on either side.")
-def main(sections, avx2):
-    if avx2 and not AVX2.items() <= os.environ.items():  # the libraries read these as they load
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | AVX2)
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # as in training, and no less a help to the baselines
-    torch.manual_seed(0)
-    for name in sections or SECTIONS:
-        SECTIONS[name]()
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(__doc__, muon, laptop, tuned, paper, own)

@@ -60,11 +60,22 @@ def test_each_dataset_can_have_its_own_figures():
         catalog.chosen(Plan({"figures": ["fig3"]}))
 
 
-@pytest.mark.parametrize("name", ["fig4", "fig5", "fig6", "fig8", "fig14", "figA1", "training"])
+@pytest.mark.parametrize(
+    "name", ["fig4", "fig5", "fig6", "fig8", "fig14", "figA1", "training", "shared_start"]
+)
 def test_figures_that_compare_channels_train_all_that_are_chosen(name):
     chosen = ["vq8", "fsq8", "awgn10"]
     tasks = populations(name, scale="smoke", channels=chosen).values()
     assert set(chosen) <= {task.labels["channel"] for task in tasks}
+
+
+def test_a_shared_start_stands_beside_the_agents_of_figs_5_and_6_unless_cut_down():
+    both = populations("shared_start", shared_start={"sweeps": ["overlap", "tokens"]})
+    apart = {key for key, task in both.items() if not task.labels["common_init"]}
+    assert 2 * len(apart) == len(both) == 2 * (3 * 3 + 4)
+    assert apart <= populations("fig8").keys()
+    few = populations("shared_start", shared_start={"sweeps": ["overlap"], "independent": False})
+    assert [task.labels["common_init"] for task in few.values()] == [True] * 9
 
 
 def test_the_hybrid_has_its_own_beta_unless_one_is_given():

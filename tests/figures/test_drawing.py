@@ -13,7 +13,7 @@ from PIL import Image
 
 from isolect.claims.labels import provenance
 from isolect.figures import style
-from isolect.figures.paper import curves, overlap, reconstructions, sweeps
+from isolect.figures.paper import curves, overlap, reconstructions, shared_start, sweeps
 from isolect.figures.render import render
 from isolect.tables import write_table
 
@@ -67,6 +67,16 @@ def test_a_collapsed_channel_does_not_flatten_the_others(make_pairs, draw):
         ae, vq32, collapsed = to_height([(0, 0.14), (0, 0.2), (0, 60)])[:, 1]
         assert vq32 - ae > 0.08
         assert collapsed < 1
+
+
+def test_understanding_is_drawn_against_the_share_of_the_start(make_pairs):
+    starts = [(False, 1.0, 1.0), (True, 0.25, 0.8), (True, 1.0, 0.2)]
+    tables = [
+        make_pairs({"ae": [loss]}, own=0, sweep="share", common_init=common, common_share=share)
+        for common, share, loss in starts
+    ]
+    (ax,) = shared_start.draw(pd.concat(tables, ignore_index=True)).axes
+    assert ax.lines[0].get_xydata().round(6).tolist() == [[0, 0], [25, 20], [100, 80]]
 
 
 def test_the_overlap_shown_is_the_one_reached(make_pairs):

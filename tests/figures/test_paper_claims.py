@@ -50,6 +50,31 @@ def test_strangers_worse_than_the_blind_guess_are_flagged(make_pairs):
     assert next(strangers.channel_claims(pairs)).flags == ["no better than blind"]
 
 
+def test_the_claims_are_judged_apart_for_each_start_and_recipe(make_pairs):
+    def table(sweep, common_init, common_part="all", recipe="robust", **losses):
+        per_seed = {channel: [loss] * 3 for channel, loss in losses.items()}
+        start = {"common_init": common_init, "common_part": common_part}
+        return make_pairs(per_seed, sweep=sweep, recipe=recipe, **start)
+
+    tables = [
+        table("overlap", False, ae=0.2, vq32=0.3),
+        table("overlap", True, ae=0.04, vq32=0.03),
+        table("tokens", True, vq1=0.08, vq4=0.02),
+        table("share", True, ae=0.3, vq32=0.1),
+        table("recipe", True, ae=0.04, vq32=0.02),
+        table("recipe", True, recipe="reference", vq32=0.08),
+        table("recipe", True, "networks", "reference", vq32=0.3),
+        table("recipe", False, vq32=0.3),
+    ]
+    rows = by_name(strangers.shared_start_claims(pd.concat(tables, ignore_index=True)))
+    assert outcome(rows["vq32_beats_ae"]) == (-0.5, "not reproduced", "")
+    assert outcome(rows["vq32_margin_shared_start"]) == (0.25, "reproduced", "")
+    assert outcome(rows["tokens_help_shared_start"]) == (-0.5, "reproduced", "")
+    assert outcome(rows["vq32_robust_beats_ae_shared_start"]) == (0.5, "reproduced", "")
+    assert outcome(rows["vq32_reference_beats_ae_shared_start"]) == (-1, "not reproduced", "")
+    assert "tokens_help" not in rows
+
+
 def test_failed_agents_are_counted_and_named(make_pairs):
     tables = [
         make_pairs({"ae": [0.2]}),

@@ -14,6 +14,7 @@ from isolect.commnet.runs import ANALYSIS, Run, isolated, load_run, stream
 from isolect.commnet.tasks.base import make_environment
 from isolect.commnet.tasks.junction import BRAKE, COLLISION_COST
 from isolect.errors import IsolectError
+from isolect.evaluation.codebooks import principal_plane
 from isolect.tables import write_table
 
 
@@ -69,8 +70,8 @@ def message_log(run: Run, episodes: int) -> pd.DataFrame:
     spoken = torch.stack([out.messages[-1] for out in rollout.outputs]).numpy()[alive]
     messages = spoken @ net.mix[-1, settings.hidden :].detach().double().numpy()
     messages -= messages.mean(0)  # what all cars always say is only a bias to the listener
-    variances, axes = np.linalg.eigh(np.cov(messages.T))
-    first, second = (messages @ axes[:, [-1, -2]]).T.astype(np.float32)
+    plane, explained = principal_plane(messages)
+    first, second = plane.T.astype(np.float32)
     time, episode, slot = np.nonzero(alive)
     columns = {
         "episode": episode,
@@ -83,7 +84,7 @@ def message_log(run: Run, episodes: int) -> pd.DataFrame:
         "norm": np.linalg.norm(messages, axis=1).astype(np.float32),
         "pc1": first,
         "pc2": second,
-        "explained": variances[-2:].sum() / variances.sum(),
+        "explained": explained.sum(),
     }
     return pd.DataFrame(describe(run) | columns)
 

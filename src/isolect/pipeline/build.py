@@ -68,7 +68,7 @@ class Build:
         self._dates: dict[str, int] = {}
         self._in_graph: set[str] = set()  # the keys that Snakemake has asked about
         self._requested: set[str] = set()  # those that `agents` gave
-        self._fixed_names: set[str] = set()  # those in the graph
+        self._current: dict[str, bool] = {}  # for each fixed name in the graph
 
         named = ("own_channels", "own_networks", "code_folders")
         own = json.dumps(
@@ -184,14 +184,14 @@ class Build:
 
     def sources(self, wildcards: Any) -> list[str]:
         copies = self._planned_copies(wildcards)
-        current = [copy.name for copy in copies if self._is_current(copy)]
+        current = [copy.name for copy in copies if self._current[copy.name]]
         return undated([copy.source for copy in copies], current)
 
     def if_outdated(self, wildcards: Any) -> str:
         """A clone lacks Snakemake's history, so the manifest says what is current."""
         copies = self._planned_copies(wildcards)
         standing = dates(*(copy.name for copy in copies))
-        if not standing or (manifest.SUMS.exists() and all(map(self._is_current, copies))):
+        if not standing or (manifest.SUMS.exists() and all(self._current[c.name] for c in copies)):
             return ancient(str(_MARKER))
         newer = max(*standing, *dates(str(_MARKER)), time.time_ns()) + 2 * 10**9
         _MARKER.write_text(str(time.time_ns()))  # Snakemake overlooks a file with the same text
@@ -204,11 +204,12 @@ class Build:
         copies = self.targets.copies(
             f"results/figures/{stem}.pdf" if stem else f"results/{wildcards.file}"
         )
-        current = [copy.name for copy in copies if self._is_current(copy)]
-        self._add(copies[0].task, min([time.time_ns(), *dates(*current)]))
-        self._fixed_names |= {copy.name for copy in copies}
-        for copy in copies:
-            unprotect(Path(copy.name))
+        if copies[0].name not in self._current:
+            self._current |= {copy.name: self._is_current(copy) for copy in copies}
+            current = [copy.name for copy in copies if self._current[copy.name]]
+            self._add(copies[0].task, min([time.time_ns(), *dates(*current)]))
+            for copy in copies:
+                unprotect(Path(copy.name))
         return copies
 
     @cached_property

@@ -123,7 +123,8 @@ def _plot_recipes(ax: Axes, pairs: pd.DataFrame) -> None:
     controls.plot_conditions(ax, losses, "condition", lines)
     controls.mark_blind(ax, losses)
     shares = (controls.understood_share(losses[losses["condition"] == each]) for each in lines)
-    ax.set_xticks(range(len(lines)), map("\n".join, zip(lines, shares, strict=True)), size=6.3)
+    names = map("\n".join, zip(lines, shares, strict=True))
+    ax.set_xticks(range(len(lines)), names, size=6.3, rotation=0, ha="center", rotation_mode=None)
     ax.set(
         xlabel="Channel, recipe, what is shared, and share understood", ylabel=controls.LOSS_LABEL
     )
