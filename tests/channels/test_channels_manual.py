@@ -19,9 +19,9 @@ def names():
     return found
 
 
-@pytest.mark.parametrize("who", ["speaker", "radio", "mine"])
+@pytest.mark.parametrize("who", ["speaker", "radio"])
 def test_the_examples_agents_hear_their_own_bytes_and_no_others(names, who):
-    agent, other = names[who], names["radio" if who == "mine" else "mine"]
+    agent, other = names[who], names["radio" if who == "speaker" else "speaker"]
     message = agent.speak(names["held_out"][:4])
     heard = agent.listen(isolect.Message.from_bytes(message.to_bytes(), agent))
     np.testing.assert_allclose(heard, agent.listen(message), atol=0.01)

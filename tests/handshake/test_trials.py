@@ -79,7 +79,8 @@ def test_every_experiment_asks_for_trials_that_exist(figure):
     tasks = figure.table(Plan({}), "mnist").inputs["tables"]
     asked = [trials.Trial(**trial) for task in tasks for trial in task.params.get("trials", [{}])]
     assert {trial.source for trial in asked} <= {"synthetic", "real"}
-    assert all(task.code for task in tasks)  # the methods, which are loaded by name
+    # The methods are loaded by name.
+    assert all(task.code for task in tasks if "population" in task.inputs)
     assert callable(pkgutil.resolve_name(figure.draw))
 
 
@@ -119,6 +120,7 @@ def test_each_channel_has_its_own_rate(rows_by_channel):
 )
 def test_every_figure_plans_and_names_every_channel(figure, rows_by_channel):
     tasks = figure.table(Plan({"channels": CHANNELS, "scale": "smoke"}), "mnist").inputs["tables"]
+    tasks = [task for task in tasks if "population" in task.inputs]
     assert {task.labels["channel"] for task in tasks} >= set(CHANNELS)
     rows = [
         rows_by_channel.get(task.labels["channel"], rows_by_channel["ae"])

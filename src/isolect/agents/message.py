@@ -1,4 +1,17 @@
-"""A batch of messages: its size, what a noisy line does to it, and its form as bytes."""
+"""A batch of messages: its size, what a noisy line does to it, and its form as bytes.
+
+The bytes, little-endian, with their lengths. Version 1 (`ISM1`) had no checksum or fingerprint.
+
+    `ISM` and the version, `2`                                                  4
+    n, h, w, M; continuous values and channel uses per vector                   4 each
+    the alphabet: a number of runs, then each run's size and length             4 each
+    the SNR, if analogue                                                        8
+    bits per value; whether the whole vectors follow; the fingerprint's length  1 each
+    the speaker's fingerprint; a digest of its codebook, if there are indices   16; 8
+    the levels' ranges, if rounded; then any floats                             4 each
+    `E` (even) or `A` (adaptive); then indices and levels, range-coded          1; the rest
+    the start of the SHA-256 of all the above                                   8
+"""
 
 import math
 from collections.abc import Sequence
