@@ -1,11 +1,11 @@
 """The packet: all that a speaker sends in a handshake.
 
-    envelope  `ISP`, the format's version and, at the end, 8 bytes of SHA-256
-    header    shapes of samples and messages, the number of anchors, the seed, the speaker's choices
-    sketch    8 signed sums of the anchors' values, which the listener's must match to 0.05;
-              rounding on another processor stays below that
-    speaker   its fingerprint, and the tables that read its indices
-    messages  those for the anchors, in a message's own format or coded with loss
+envelope  `ISP`, the format's version and, at the end, 8 bytes of SHA-256
+header    shapes of samples and messages, the number of anchors, the seed, the speaker's choices
+sketch    8 signed sums of the anchors' values, which the listener's must match to 0.05;
+          rounding on another processor stays below that
+speaker   its fingerprint, and the tables that read its indices
+messages  those for the anchors, in a message's own format or coded with loss
 """
 
 import math

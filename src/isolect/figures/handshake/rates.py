@@ -16,8 +16,8 @@ from isolect.figures.style import INK, channel_lines, legend, letter, panels
 
 # sweep: (the column that varies, its points' text, their offset, whose colour, legend entry)
 _SWEEPS = {
-    "rounding": ("value_bits", "{} bit", (-15, -9), "ae", "ae, rounded to 1 to 8 bits a value"),
-    "narrowing": ("latent_dim", "M={}", (2, 4), "vae", "ae with M latent values, at 4 bits"),
+    "rounding": ("value_bits", "{} bit", (1, 4), "ae", "ae, rounded to 1 to 8 bits a value"),
+    "narrowing": ("latent_dim", "M={}", (-16, -8), "vae", "ae with M latent values, at 4 bits"),
     "tokens": ("channel", "{}", (1, 3), "vq32", "vqN, by tokens"),
     "codebook": ("codebook_size", "{}", (-8, -9), "vq1", "vq1, by codebook size"),
 }
@@ -39,8 +39,7 @@ def draw(table: pd.DataFrame) -> Figure:
             points = rows.groupby(column)[[bits, "loss"]].mean().sort_values(bits)
             lines[label] = line = looks[channel]
             ax.plot(points[bits], points["loss"], **line)
-            named = points.iloc[[0, -1]] if sweep == "codebook" else points
-            for value, point in named.iterrows():
+            for value, point in points.iloc[[0] if sweep == "codebook" else [0, -1]].iterrows():
                 note(
                     ax,
                     text.format(str(value).removesuffix(".0")),
@@ -69,7 +68,9 @@ def draw(table: pd.DataFrame) -> Figure:
     axes[0, 0].set_yscale("log")
     bottom, top = axes[0, 0].get_ylim()
     highest = 1.25 * max(ax.dataLim.y1 for ax in axes[0])
-    axes[0, 0].set_ylim(max(bottom, table["loss"].min() / 2), min(top, highest))
+    coarsest = formats[formats["loss"] > 0].groupby("channel")["loss"].max()
+    lowest = min([table["loss"].min(), *coarsest]) / 2
+    axes[0, 0].set_ylim(max(bottom, lowest), min(top, highest))
     for ax in axes[0]:
         log_loss(ax)
     axes[0, 0].set_ylabel(
