@@ -49,7 +49,7 @@ def test_an_own_network_learns_through_an_own_channel(folder, monkeypatch):
     monkeypatch.setattr("isolect.channels.lookup._registered", {})
     names = run(blocks("networks.md", "python")[1:])
     del sys.modules["my_networks"]
-    agent, held_out = names["agent"], names["held_out"]
+    agent, held_out = names["agents"][0], names["held_out"]
     assert agent.speak(held_out).bits == (held_out.shape[1] // 4) ** 2 * 12 * 3
     assert agent.history["validation_loss"].iloc[-1] < (held_out / 255).var(axis=0).mean() / 2
 
