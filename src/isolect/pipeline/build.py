@@ -49,10 +49,19 @@ def _plainly() -> Iterator[None]:
         raise SystemExit("Interrupted. The same command goes on from here.") from None
 
 
+def _cancel_timers_at_exit() -> None:
+    """Python would wait for the scheduler's, which the default profile sets to an hour."""
+    threading.main_thread().join()
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.cancel()
+
+
 class Build:
     @_plainly()
     def __init__(self, config: Mapping[str, Any]) -> None:
         check_platform()
+        threading.Thread(target=_cancel_timers_at_exit, daemon=True).start()
         self.plan = Plan(check_config(config))
         self.targets = Targets(self.plan)
         if "DVC_STAGE" in os.environ:
