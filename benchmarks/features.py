@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from training import OWN_NETWORKS
 
 import isolect
 from isolect.figures.render import render
@@ -55,9 +56,28 @@ def measure(folder, junction):
         "library: cross-validation", isolect.cross_validate, agents, data.samples[split.validation]
     )
     timed("library: one handshake", isolect.handshake, agents[0], agents[1])
+    message = agents[0].speak(data.samples)
+    sent = timed("library: all messages to bytes", message.to_bytes)
+    timed("library: and back", isolect.Message.from_bytes, sent, agents[0])
+    isolect.register_network("own", OWN_NETWORKS["BatchNorm"])
+    for channel, changes in [
+        *((name, {}) for name in ("fsq8", "rvq4", "gumbel1", "awgn10")),
+        ("vq8", {"network": "own", "optimiser": "muon"}),
+    ]:
+        title = f"library: one agent, `{channel}`" + ", own network, Muon" * bool(changes)
+        timed(title, isolect.train_isolated, data.samples, split.train[:1], channel, **changes)
     team = isolect.commnet_settings(junction, env_steps=100_000, evaluations=1)
     timed("library: CommNet, 100,000 steps", isolect.train_commnet, team)
 
+    for name, agent in zip(("ann", "ben"), agents, strict=False):
+        isolect.save_agent(agent, folder / name)
+    for line in (
+        "introduce ann -o hello",
+        "accept hello ben -o translator",
+        "speak ann images -o message",
+        "listen ben message --translator translator -o heard",
+    ):
+        command(f"isolect {line}", f"`isolect {line.split()[0]}`", folder)
     command("isolect study images --out study", "`isolect study`", folder)
     command("isolect study images --out study", "`isolect study`, finished", folder)
     command("isolect verify")
