@@ -36,6 +36,11 @@ def pairs(own=0.01, stranger=0.1, seeds=(0, 1, 2), per_seed=0.0, scale="laptop")
     )
 
 
+def test_seeds_that_drew_other_first_weights_are_not_compared():
+    found = compare_tables(pairs(stranger=0.2).assign(common_share=1.0), pairs())
+    assert found.agrees is None and "other first weights" in found.text
+
+
 @pytest.mark.parametrize(
     ("ours", "published", "agrees", "text"),
     [

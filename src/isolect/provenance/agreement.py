@@ -51,8 +51,8 @@ def compare_tables(ours: pd.DataFrame, published: pd.DataFrame) -> Agreement:
     """Compare each measure's mean under each setting that both have, on the seeds they share."""
     if "seed" not in ours or "seed" not in published:
         return Agreement(None, "not compared: it sums up other tables")
-    # Tables of format 1 have no column for the only optimiser that there was.
-    published = published if "optimiser" in published else published.assign(optimiser="adam")
+    if "common_share" in ours and "common_share" not in published:
+        return Agreement(None, "not compared: release 0.1 drew other first weights for each seed")
     ours, published = _with_roles(ours), _with_roles(published)
     shared = [column for column in published if column in ours and column != "precision"]
     settings = [column for column in shared if _is_setting(published[column])]
