@@ -12,11 +12,12 @@ from isolect.pipeline.tasks import Task
 SHARES = (0.25, 0.5, 0.75)
 FEW_AGENTS = 4
 _APART: dict[str, Any] = {"common_init": False, "common_share": 1.0, "common_part": "all"}
-_ALIKE = _APART | {"common_init": True}
+_ALIKE: dict[str, Any] = _APART | {"common_init": True}
 
 
 def _sweeps(plan: Plan, dataset: str, independent: bool) -> Iterator[tuple[str, list[Task]]]:
     pairs = partial(pair_tables, plan, dataset)
+    start: dict[str, Any]
     ends = [_APART, _ALIKE] if independent else [_ALIKE]
     tokens = token_channels(plan, dataset)
     for start in ends:

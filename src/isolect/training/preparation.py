@@ -144,7 +144,7 @@ def _share_start(agents: Sequence[Agent], common: Agent, settings: TrainingSetti
 
     Unlike an average of two starts, this keeps each weight's distribution.
     """
-    parts = {"networks": ("speaker.", "listener."), "channel": "channel.", "all": ""}
+    parts = {"networks": ("speaker.", "listener."), "channel": ("channel.",), "all": ("",)}
     random = torch.Generator().manual_seed(common.weights_seed)
     states, shared = [agent.state_dict() for agent in agents], common.state_dict()
     if len({tuple((k, v.shape) for k, v in state.items()) for state in [shared, *states]}) > 1:

@@ -23,19 +23,19 @@ Plot = Callable[[Axes, pd.DataFrame], None]
 def draw(pairs: pd.DataFrame) -> Figure:
     sweeps = dict(list(whole_messages(pairs).groupby("sweep")))
     rows: list[list[tuple[str, Plot, pd.DataFrame]]] = []
-    for sweep, plot, magnify in [
+    swept: list[tuple[str, Plot, Plot]] = [
         ("overlap", _plot_overlaps, _magnify_overlaps),
         ("tokens", _plot_tokens, _magnify_tokens),
-    ]:
+    ]
+    for sweep, plot, magnify in swept:
         if sweep in sweeps:
             starts = sweeps[sweep].groupby("common_init")
             rows.append([(_STARTS[bool(common)], plot, table) for common, table in starts])
             rows[-1].append(("The same, magnified", magnify, rows[-1][-1][2]))
-    between = [
+    between: list[tuple[str, str, Plot]] = [
         ("share", "Part of the weights shared", _plot_shares),
         ("recipe", "Codebook or networks shared", _plot_recipes),
     ]
-    last: list[tuple[str, Plot, pd.DataFrame]]
     if last := [(title, plot, sweeps[sweep]) for sweep, title, plot in between if sweep in sweeps]:
         rows.append(last)
 
