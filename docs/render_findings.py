@@ -1,5 +1,6 @@
 """Write findings.md from its template and the published tables: python docs/render_findings.py"""
 
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -13,8 +14,13 @@ DOCS = Path(__file__).parent
 PUBLISHED = DOCS.parent / "results/published"
 
 
-def table(stem: str, where: str = "index == index") -> pd.DataFrame:
-    rows = read_table(PUBLISHED / f"{stem}.parquet").query(where)
+@cache
+def _published(stem: str) -> pd.DataFrame:
+    return read_table(PUBLISHED / f"{stem}.parquet")
+
+
+def table(stem: str, where: str) -> pd.DataFrame:
+    rows = _published(stem).query(where)
     if rows.empty:
         raise ValueError(f"{stem} has no rows where {where}.")
     return rows
@@ -43,7 +49,7 @@ def claim(name: str, dataset: str = "mnist", folder: str = ".") -> dict[str, str
     (row,) = table(f"{folder}/claims", f"claim == '{name}' and dataset == '{dataset}'").itertuples()
     value = with_interval(row.measured, row.low, row.high)
     verdict = row.verdict + "\\*" * ("shuffled control shows it too" in row.flags)
-    return {"value": value, "mean": percent(row.measured), "verdict": verdict}
+    return {"value": value, "verdict": verdict}
 
 
 def excess(rows: pd.DataFrame, channel: str, over: str) -> str:

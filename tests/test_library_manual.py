@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+
+import isolect
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -52,6 +55,11 @@ def test_an_own_network_learns_through_an_own_channel(folder, monkeypatch):
     agent, held_out = names["agents"][0], names["held_out"]
     assert agent.speak(held_out).bits == (held_out.shape[1] // 4) ** 2 * 12 * 3
     assert agent.history["validation_loss"].iloc[-1] < (held_out / 255).var(axis=0).mean() / 2
+    message = agent.speak(held_out[:4])
+    heard = agent.listen(isolect.Message.from_bytes(message.to_bytes(), agent))
+    np.testing.assert_allclose(heard, agent.listen(message), atol=0.01)
+    with pytest.raises(isolect.IsolectError, match="another speaker"):
+        isolect.Message.from_bytes(message.to_bytes(), names["agents"][1])
 
 
 @pytest.mark.slow

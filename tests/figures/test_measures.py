@@ -89,7 +89,7 @@ def test_a_code_is_not_its_own_closest_match():
 
 def test_the_principal_plane_keeps_the_widest_directions():
     points = 7 + np.concatenate([np.diag([1.0, 3, 2]), -np.diag([1.0, 3, 2])])
-    plane, shares = codebooks.principal_plane(points)
+    plane, shares = metrics.principal_plane(points)
     assert np.abs(plane[:3]) == pytest.approx(np.array([[0, 0], [3, 0], [0, 2]]))
     assert shares == pytest.approx([9 / 14, 4 / 14])
 

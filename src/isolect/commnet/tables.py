@@ -14,7 +14,7 @@ from isolect.commnet.runs import ANALYSIS, Run, isolated, load_run, stream
 from isolect.commnet.tasks.base import make_environment
 from isolect.commnet.tasks.junction import BRAKE, COLLISION_COST
 from isolect.errors import IsolectError
-from isolect.evaluation.codebooks import principal_plane
+from isolect.evaluation.metrics import principal_plane
 from isolect.tables import write_table
 
 

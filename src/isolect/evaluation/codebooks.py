@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
+from isolect.evaluation.metrics import principal_plane
 from isolect.evaluation.traces import outcomes, traces_with
 from isolect.tables import write_table
 
@@ -47,13 +48,6 @@ def closest_cosine(codebook: np.ndarray, other: np.ndarray | None = None) -> flo
     if other is None:
         np.fill_diagonal(cosines, -1)
     return float(cosines.max(axis=1).mean())
-
-
-def principal_plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(n, 2) coordinates on the two principal axes, and each axis's share of the variance."""
-    centred = points.astype(np.float64) - points.mean(axis=0)
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    return centred @ axes[:, :-3:-1], variances[:-3:-1] / variances.sum()
 
 
 def track_distances(output: Path, population: Path, dataset: Path, partition: Path) -> None:

@@ -47,6 +47,13 @@ def psnr(loss: float) -> float:
     return -10 * math.log10(loss) if loss else math.inf
 
 
+def principal_plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(n, 2) coordinates on the two principal axes, and each axis's share of the variance."""
+    centred = points.astype(np.float64) - points.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    return centred @ axes[:, :-3:-1], variances[:-3:-1] / variances.sum()
+
+
 def lewis_game(pictures: ArrayLike, samples: ArrayLike, distractors: int = 9) -> LewisScore:
     """How often a listener's picture is nearer its own sample than all of some random others.
 

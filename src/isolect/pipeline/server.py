@@ -79,7 +79,8 @@ def _preload(names: list[str]) -> None:
             with suppress(Exception):  # the job reports what is wrong with it
                 import_module(module)
         for module in sys.modules.keys() & _WITH_KERNELS:
-            sys.modules[module].warm_up()  # or each job would load them, and the first few compile
+            with suppress(Exception):  # as above, such as a full disk under Numba's cache
+                sys.modules[module].warm_up()  # or the first few jobs would each compile them
         gc.freeze()  # a collection in a job would otherwise copy every inherited page
         gc.enable()
 

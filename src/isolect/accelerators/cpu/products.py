@@ -12,10 +12,8 @@ SIDE = 16
 ROW = ir.VectorType(FLOAT, SIDE)
 
 
-def row_addresses(
-    e: Emitter, rows: ir.Value, stride: ir.Value, count: int = SIDE
-) -> list[ir.Value]:
-    return [e.offset(rows, e.mul(stride, INT64(row))) for row in range(count)]
+def row_addresses(e: Emitter, rows: ir.Value, stride: ir.Value) -> list[ir.Value]:
+    return [e.offset(rows, e.mul(stride, INT64(row))) for row in range(SIDE)]
 
 
 def start_sums(e: Emitter, bias: ir.Value, count: int) -> list[ir.Value]:

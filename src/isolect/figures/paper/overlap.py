@@ -157,12 +157,25 @@ def draw_series(pairs: pd.DataFrame, by: str, lines: Lines, evenly: bool = False
 
 def plot_magnified(ax: Axes, losses: pd.DataFrame, x: str, by: str, lines: Lines) -> None:
     bands = {} if len(lines) <= _FEW_LINES else {"errorbar": None}
+    plot_strangers(ax, losses, x, by, lines, **bands)
+    ax.set(xlabel=controls.OVERLAP_LABEL, ylabel=controls.LOSS_LABEL)
+    legend(ax.figure, lines, "upper")
+
+
+def plot_strangers(
+    ax: Axes, losses: pd.DataFrame, x: str, by: str, lines: Lines, **bands: None
+) -> None:
     for name, line in lines.items():
         controls.plot_spread(ax, losses[losses[by] == name], x, "stranger", **line, **bands)
-    ax.set(xlabel=controls.OVERLAP_LABEL, ylabel=controls.LOSS_LABEL)
     ax.grid(axis="y")
     controls.compress_outliers(ax, losses)
-    legend(ax.figure, lines, "upper")
+
+
+def plot_with_controls(ax: Axes, losses: pd.DataFrame) -> None:
+    """Every channel against the overlap, in one panel that starts from zero."""
+    for channel, line in channel_lines(losses["channel"]).items():
+        controls.plot_controls(ax, losses[losses["channel"] == channel], "overlap", **line)
+    controls.mark_blind(ax, losses)
 
 
 def tick_overlaps(ax: Axes) -> None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from isolect.claims.labels import as_reached
 from isolect.evaluation.losses import mean_losses, replicates, understood, whole_messages
 from isolect.figures import controls
-from isolect.figures.paper.overlap import tick_overlaps
+from isolect.figures.paper.overlap import plot_strangers, plot_with_controls, tick_overlaps
 from isolect.figures.paper.sweeps import by_tokens
 from isolect.figures.style import canvas, channel_lines, legend, letter, tick_names
 
@@ -58,23 +58,16 @@ def draw(pairs: pd.DataFrame) -> Figure:
 
 def _plot_overlaps(ax: Axes, pairs: pd.DataFrame) -> None:
     losses, _ = replicates(as_reached(pairs), ["channel", "overlap"])
-    for channel, line in channel_lines(losses["channel"]).items():
-        controls.plot_controls(ax, losses[losses["channel"] == channel], "overlap", **line)
-    controls.mark_blind(ax, losses)
+    plot_with_controls(ax, losses)
     tick_overlaps(ax)
     ax.set_xlabel("Overlap p")
 
 
 def _magnify_overlaps(ax: Axes, pairs: pd.DataFrame) -> None:
     losses, _ = replicates(as_reached(pairs), ["channel", "overlap"])
-    for channel, line in channel_lines(losses["channel"]).items():
-        controls.plot_spread(
-            ax, losses[losses["channel"] == channel], "overlap", "stranger", **line
-        )
-    controls.compress_outliers(ax, losses)
+    plot_strangers(ax, losses, "overlap", "channel", channel_lines(losses["channel"]))
     tick_overlaps(ax)
     ax.set_xlabel("Overlap p")
-    ax.grid(axis="y")
 
 
 def _plot_tokens(ax: Axes, pairs: pd.DataFrame) -> None:

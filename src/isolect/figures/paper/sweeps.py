@@ -10,7 +10,7 @@ from isolect.channels.lookup import token_count
 from isolect.claims.labels import as_reached
 from isolect.evaluation.losses import mean_losses, replicates, whole_messages
 from isolect.figures import controls
-from isolect.figures.paper.overlap import plot_magnified, tick_overlaps
+from isolect.figures.paper.overlap import plot_magnified, plot_with_controls, tick_overlaps
 from isolect.figures.style import (
     INK,
     MUTED,
@@ -39,9 +39,7 @@ def draw_overlap_and_tokens(pairs: pd.DataFrame) -> Figure:
     losses, spread = replicates(as_reached(by_overlap), ["channel", "overlap"])
     lines = channel_lines(losses["channel"])
     plot_magnified(axes[0, 0], losses, "overlap", "channel", lines)
-    for channel, line in lines.items():
-        controls.plot_controls(axes[1, 0], losses[losses["channel"] == channel], "overlap", **line)
-    controls.mark_blind(axes[1, 0], losses)
+    plot_with_controls(axes[1, 0], losses)
     for ax, title in zip(axes[:, 0], ["Strangers, magnified", "With controls"], strict=True):
         ax.set(title=title, xlabel=controls.OVERLAP_LABEL, ylabel=controls.LOSS_LABEL)
         tick_overlaps(ax)
