@@ -49,6 +49,12 @@ def _plainly() -> Iterator[None]:
         raise SystemExit("Interrupted. The same command goes on from here.") from None
 
 
+def _command(module: str, *arguments: str) -> str:
+    """Ctrl-C reaches it as SIGTERM. Python, while it starts, answers SIGINT with a traceback."""
+    relay = """relay() { trap 'kill $!' INT; "$@" <&0 & wait $!; }; relay """
+    return relay + shlex.join([sys.executable, "-P", "-m", module, *arguments])
+
+
 def _cancel_timers_at_exit() -> None:
     """Python would wait for the scheduler's, which the default profile sets to an hour."""
     threading.main_thread().join()
@@ -83,10 +89,9 @@ class Build:
         own = json.dumps(
             {name: self.plan.config[name] for name in named if name in self.plan.config}
         )
-        python = [sys.executable, "-P", "-m"]
-        self.step = shlex.join([*python, "isolect.pipeline.client", "--own", own])
+        self.step = _command("isolect.pipeline.client", "--own", own)
         settings = json.dumps(self.plan.config, default=str)
-        self.copy = shlex.join([*python, "isolect.pipeline.copying", "--config", settings])
+        self.copy = _command("isolect.pipeline.copying", "--config", settings)
 
     # Targets
 

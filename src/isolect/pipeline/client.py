@@ -13,8 +13,8 @@ SERVER = "ISOLECT_SERVER"  # in the environment: the path of the fork server's s
 
 def main() -> int | str:
     job = json.load(sys.stdin)
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: sys.exit("Interrupted. The same command goes on from here."))
+    stopped = "Interrupted. The same command goes on from here."
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(stopped))  # Ctrl-C arrives as this too
     threads = os.environ.setdefault("OMP_NUM_THREADS", "1")  # Snakemake's `threads`
     if SERVER not in os.environ or threads != "1":  # a process with threads cannot be forked
         from isolect.pipeline import step

@@ -24,6 +24,7 @@ from isolect.pipeline.keys import is_ours
 from isolect.provenance.manifest import environment
 
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 _WITH_KERNELS = {"isolect.accelerators.cpu.tiled", "isolect.channels.search"}
 
 
@@ -36,18 +37,24 @@ def start() -> "subprocess.Popen[bytes] | None":
             return None
         listener.listen(socket.SOMAXCONN)
         os.environ[SERVER] = listener.getsockname()
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            pass_fds=[listener.fileno()],
-            env={**os.environ, **dict.fromkeys(_THREADS, "1")},
-        )
+        # The server inherits the mask, so Ctrl-C cannot reach it while it imports.
+        usual = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+        try:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[listener.fileno()],
+                env={**os.environ, **dict.fromkeys(_THREADS, "1")},
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 def serve(listener: socket.socket) -> None:
-    for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD):
+    for ignored in (*_STOPS, signal.SIGCHLD):
         signal.signal(ignored, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
     environment()
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as connection, suppress(ValueError, OSError):
