@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isolect
-from isolect.accelerators.commnet import engine
+from isolect.accelerators.commnet import engine, operators
 from isolect.accelerators.commnet.products import multiply
 from isolect.commnet import model
 from isolect.commnet.rollout import Rollout
@@ -155,3 +155,36 @@ def test_products_equal_numpys_and_stay_in_bounds(rows, depth, columns, add, tra
     multiply(a, b, padded[1:-1], add)
     np.testing.assert_allclose(padded[1:-1], a.astype(float) @ b + add, atol=1e-4)
     assert (padded[[0, -1]] == 1).all()
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.integers(-1, 5), min_size=4, max_size=4), min_size=1, max_size=6))
+def test_inherited_layers_give_the_gradients_of_dense_features(listed):
+    """Features may repeat, and padding may stand anywhere."""
+    net, features = isolect.CommNet(6, 3, module="lstm", hidden=5), torch.tensor([listed])
+    dense = torch.nn.functional.one_hot(features + 1, 7)[..., 1:].sum(-2).float()
+
+    def gradients(observations):
+        out = net(observations, net(observations).state)
+        return torch.autograd.grad(out.logits.square().sum(), list(net.parameters()))
+
+    plain = gradients(dense)
+    with operators.enabled():
+        assert operators.fit(net.encoder)
+        torch.testing.assert_close(gradients(features), plain)
+
+
+def test_a_product_can_be_differentiated_twice():
+    a, b = torch.randn(4, 3, requires_grad=True), torch.randn(3, 5, requires_grad=True)
+
+    def penalty_gradients(multiply):
+        (d_a,) = torch.autograd.grad(multiply(a, b).tanh().sum(), a, create_graph=True)
+        return torch.autograd.grad(d_a.square().sum(), [a, b])
+
+    found, wanted = map(penalty_gradients, (operators.Product.apply, torch.matmul))
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
+
+
+def test_a_feature_past_the_table_is_refused():
+    with pytest.raises(IndexError, match="below 3"):
+        operators.SumOfRows.apply(torch.tensor([[2**32]]), torch.zeros(3, 2))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from isolect.accelerators.commnet import operators
 from isolect.channels.base import Channel, check_transmission
 from isolect.channels.lookup import build_channel
 from isolect.channels.rate import Rate
@@ -212,11 +213,14 @@ class CommNet(nn.Module):
     def encode(self, observations: Tensor, alive: Tensor) -> Tensor:
         if observations.is_floating_point():
             return torch.where(alive[..., None], observations, 0) @ self.encoder
-        present = (observations >= 0) & alive[..., None]
-        counts = present.sum(-1).flatten()
-        rows = functional.embedding_bag(
-            observations[present].long(), self.encoder, counts.cumsum(0) - counts, mode="sum"
-        )
+        listed = observations.where(alive[..., None], -1).flatten(0, 1)
+        if operators.fit(self.encoder):
+            rows = operators.SumOfRows.apply(listed, self.encoder)
+        else:
+            counts = (listed >= 0).sum(-1)
+            rows = functional.embedding_bag(
+                listed[listed >= 0].long(), self.encoder, counts.cumsum(0) - counts, mode="sum"
+            )
         return rows.unflatten(0, alive.shape)
 
     def begin(self, drive: Tensor, state: State | None, joined: Tensor | None) -> State:
@@ -237,7 +241,8 @@ class CommNet(nn.Module):
         if self.recurrent and index:  # TarMAC's further rounds
             return state._replace(hidden=self.refine(both).tanh())
         mix, bias, sees = self.schedule[index]
-        given, mixed = self.bias[bias] + (drive if sees else 0), both @ self.mix[mix]
+        given = self.bias[bias] + (drive if sees else 0)
+        mixed = operators.product(both, self.mix[mix])
         memory = state.memory
         if self.settings.module == "lstm":
             write, keep, show, content = (given + mixed).chunk(4, -1)

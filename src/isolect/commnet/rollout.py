@@ -7,6 +7,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor, nn
 
+from isolect.accelerators.commnet import operators
 from isolect.commnet.model import Output
 from isolect.commnet.settings import RunSettings
 from isolect.commnet.tasks.base import Environment
@@ -23,7 +24,8 @@ def act(net: nn.Module, env: Environment, settings: RunSettings, state: Any) -> 
     if settings.reach is not None or env.hearing is not None:
         masks["neighbours"] = torch.tensor(env.neighbours(settings.reach))
     listed = getattr(net, "takes_listed_features", False)
-    given = net(torch.tensor(env.features if listed else env.observations()), state, **masks)
+    with operators.enabled():
+        given = net(torch.tensor(env.features if listed else env.observations()), state, **masks)
 
     out = Output._make(getattr(given, f, Output._field_defaults.get(f)) for f in Output._fields)
     shapes = [tuple(getattr(part, "shape", ())) for part in out[:2]]

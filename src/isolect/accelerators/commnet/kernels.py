@@ -38,7 +38,7 @@ def embed(features: ndarray, table: ndarray, bias: ndarray, gates: ndarray, scal
         for place in range(features.shape[1]):
             feature = features[row, place]
             if feature < 0:
-                break
+                continue
             for k in range(gates.shape[1]):
                 gates[row, k] += table[feature, k]
         for k in range(gates.shape[1]):
@@ -51,7 +51,7 @@ def embed_backward(features: ndarray, d_table: ndarray, d_bias: ndarray, d_gates
         for place in range(features.shape[1]):
             feature = features[row, place]
             if feature < 0:
-                break
+                continue
             for k in range(d_gates.shape[1]):
                 d_table[feature, k] += d_gates[row, k]
         for k in range(d_gates.shape[1]):
