@@ -67,9 +67,9 @@ def test_routes_from_the_north_end_where_they_should():
     assert all((5, 8) in path for path in hard[5:])
 
 
-def junction_with(*cars, task="traffic_easy"):
+def junction_with(*cars, task="traffic_easy", **settings):
     """Cars as (route, progress). On easy, route 0 runs south and route 2 east."""
-    env = started(task)
+    env = started(task, **settings)
     env.arrival = 0.0
     for slot, (route, progress) in enumerate(cars):
         env.alive[0, slot], env.route[0, slot], env.progress[0, slot] = True, route, progress
@@ -100,6 +100,22 @@ def test_a_car_that_yields_pays_only_for_its_time():
     np.testing.assert_allclose(total, [-0.10, -0.15], rtol=1e-6)
     assert not env.alive.any()
     assert env.scores() == [0]
+
+
+def test_a_brake_cost_replaces_the_cost_of_age():
+    env = junction_with((0, 2), (2, 2), brake_cost=0.25)
+    np.testing.assert_allclose(drive(env, GAS, BRAKE), [0, -0.25])
+    np.testing.assert_allclose(drive(env, GAS, GAS), [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("places", "actions", "rewards"),
+    [((1, 2), (GAS, BRAKE), [-5.01, -1.01]), ((0, 0), (BRAKE, BRAKE), [-5.01, -5.01])],
+)
+def test_a_standing_car_pays_its_share_except_at_an_entry(places, actions, rewards):
+    env = junction_with(*((0, place) for place in places), standing_blame=0.2)
+    np.testing.assert_allclose(drive(env, *actions), rewards)
+    assert env.scores() == [1]
 
 
 def test_entries_spawn_in_order_up_to_the_cap_even_onto_waiting_cars():

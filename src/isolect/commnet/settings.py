@@ -105,6 +105,8 @@ class TaskSettings:
     vision: Annotated[Whole, Field(le=17)] | None = None  # cells in each direction: 1 is 3 x 3
     reach: Whole | None = None  # hear only agents within this Chebyshev distance
     pay_hits: bool = False  # combat: pay for each hit as it lands, to the agent that fired
+    brake_cost: Weight | None = None  # junction: pay this for each brake, and nothing for age
+    standing_blame: Share = 1.0  # junction: what a standing car pays of a collision's cost
     make_env: Any = None  # a `Function` that builds a user's PettingZoo parallel environment
     horizon: Count | None = None  # at which its episodes are cut off
 

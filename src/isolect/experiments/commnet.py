@@ -18,7 +18,7 @@ from isolect.pipeline.tasks import Task
 
 Variant = dict[str, Any]
 
-EASY, MEDIUM = "traffic_easy", "traffic_medium"
+EASY, MEDIUM, HARD = "traffic_easy", "traffic_medium", "traffic_hard"
 CHANNELS = ("vq1", "vq4", "vq16")
 LOCAL_REACH = 5
 # In the config these add runs to a task's figure. Any other setting applies to all its runs.
@@ -26,6 +26,7 @@ CONTENDER = ("controller", "channel", "reach", "build_model")
 COMMNET: Variant = {"controller": "commnet"}
 INDEPENDENT: Variant = {"controller": "independent"}
 DISCRETE: Variant = {"controller": "discrete"}
+TARMAC: Variant = {"controller": "tarmac", "rounds": 1, "key_dim": 8, "message_dim": 8}
 SIGHTED: Variant = {"vision": 1}
 LOCAL: Variant = {"controller": "commnet", "reach": LOCAL_REACH}
 
@@ -103,11 +104,14 @@ def _variants(plan: Plan, task: str) -> list[Variant]:
         ]
     if task == EASY:  # the code's cars see only their own cell; the paper's may have seen more
         return [INDEPENDENT, COMMNET, INDEPENDENT | SIGHTED, COMMNET | SIGHTED]
-    return [INDEPENDENT, COMMNET]
+    return [INDEPENDENT, COMMNET, TARMAC] if task == HARD else [INDEPENDENT, COMMNET]
 
 
 def _task_table(task: str, plan: Plan, _: str) -> Task:
-    variants = _variants(plan, task) + _contenders(plan, task)
+    contenders = _contenders(plan, task)
+    # The config's own TarMAC takes the place of ours, whose name it would share.
+    replaced = {"controller": "tarmac"} in contenders
+    variants = [v for v in _variants(plan, task) if not (replaced and v == TARMAC)] + contenders
     return plan.collect(f"commnet_{task}", _curves(plan, task, variants))
 
 

@@ -24,6 +24,7 @@ class Junction(Environment):
         self.arrival_ramp = settings.arrival or layout.arrival
         self.cap_ramp = settings.agents or layout.agents
         self.vision = layout.vision if settings.vision is None else settings.vision
+        self.costs = (settings.brake_cost, settings.standing_blame)
         slots = self.cap_ramp[1]
         super().__init__(episodes, slots, 4 * slots)
 
@@ -56,7 +57,8 @@ class Junction(Environment):
 
     def step(self, actions: ndarray) -> None:
         cars = (self.alive, self.route, self.progress, self.age)
-        _drive(*cars, actions, self.paths, len(self.cells), self.rewards, self.failed, self.through)
+        outcomes = (self.rewards, self.failed, self.through)
+        _drive(*cars, actions, self.paths, len(self.cells), *self.costs, *outcomes)
         chance = self.rng.random((len(actions), self.entries, 3))
         _spawn(*cars, self.joined, chance, self.arrival, self.cap, len(self.paths) // self.entries)
         self.observe()
@@ -84,6 +86,8 @@ def _drive(
     actions: ndarray,
     paths: ndarray,
     cell_count: int,
+    brake_cost: float | None,
+    standing_blame: float,
     rewards: ndarray,
     failed: ndarray,
     through: ndarray,
@@ -106,7 +110,14 @@ def _drive(
                 way, along = route[episode, car], progress[episode, car]
                 crashed = occupants[paths[way, along]] > 1
                 failed[episode] |= crashed
-                rewards[episode, car] = -DELAY_COST * age[episode, car] - COLLISION_COST * crashed
+                braked = actions[episode, car] == BRAKE
+                if brake_cost is None:
+                    delay = DELAY_COST * age[episode, car]
+                else:
+                    delay = brake_cost * braked
+                # An entry must be cleared for the next arrival, so standing there is no excuse.
+                blame = standing_blame if braked and along else 1.0
+                rewards[episode, car] = -delay - COLLISION_COST * blame * crashed
                 alive[episode, car] = paths[way, along + 1] >= 0
                 through[episode] += not alive[episode, car]
 

@@ -1,5 +1,7 @@
 """The built-in tasks. Keys leave registries out, so this holds only the table."""
 
+JUNCTION_OPTIONS = ("agents", "arrival", "vision", "reach", "brake_cost", "standing_blame")
+
 # Each has its `Environment`, its title, the `TaskSettings` that it takes, its metric, and what it
 # changes in each scale's method (see presets.py).
 TASKS: dict[str, dict] = {
@@ -18,7 +20,7 @@ TASKS: dict[str, dict] = {
     "traffic_easy": {
         "environment": "isolect.commnet.tasks.junction:Junction",
         "title": "easy junction",
-        "options": ("agents", "arrival", "vision", "reach"),
+        "options": JUNCTION_OPTIONS,
         "metric": "failure rate",
         "paper": {"env_steps": 28_800_000, "curriculum": (0.2, 0.8)},
         "laptop": {"env_steps": 4_000_000, "curriculum": (0.0, 0.2), "entropy": 0.3, "anneal": 0.3},
@@ -26,7 +28,7 @@ TASKS: dict[str, dict] = {
     "traffic_medium": {
         "environment": "isolect.commnet.tasks.junction:Junction",
         "title": "medium junction",
-        "options": ("agents", "arrival", "vision", "reach"),
+        "options": JUNCTION_OPTIONS,
         "metric": "failure rate",
         "paper": {"module": "lstm"},
         "laptop": {"module": "lstm", "env_steps": 70_000_000, "curriculum": (0.0, 0.02),
@@ -35,10 +37,13 @@ TASKS: dict[str, dict] = {
     "traffic_hard": {
         "environment": "isolect.commnet.tasks.junction:Junction",
         "title": "hard junction",
-        "options": ("agents", "arrival", "vision", "reach"),
+        "options": JUNCTION_OPTIONS,
         "metric": "failure rate",
         "paper": {"module": "rnn"},
-        "laptop": {"module": "rnn", "curriculum": (0.0, 0.1), "discount": 0.9},
+        # Under a discount, the cost of age comes too late to stop cars from parking for good.
+        "laptop": {"module": "rnn", "hidden": 64, "env_steps": 24_000_000,
+                   "curriculum": (0.0, 0.0), "brake_cost": 0.08, "standing_blame": 0.3,
+                   "discount": 0.8, "entropy": 0.04, "anneal": 1.0},
     },
     "combat": {
         "environment": "isolect.commnet.tasks.combat:Combat",
