@@ -13,7 +13,10 @@ import click
     type=click.Path(file_okay=False, path_type=Path),
     help="[default: results/published, or its paper/ by scale]",
 )
-def publish(run: Path, names: tuple[str, ...], to: Path | None) -> None:
+@click.option(
+    "--join", is_flag=True, help="Add seeds, channels or overlaps to the published table."
+)
+def publish(run: Path, names: tuple[str, ...], to: Path | None, join: bool) -> None:
     """Keep tables and PNGs of the project RUN for git, with their history.
 
     \b
@@ -22,5 +25,5 @@ def publish(run: Path, names: tuple[str, ...], to: Path | None) -> None:
     """
     from isolect.provenance import publish as published
 
-    for file in published.publish(run, [Path(name).stem for name in names], to):
+    for file in published.publish(run, [Path(name).stem for name in names], to, join):
         click.echo(f"Wrote {file}")

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from isolect.errors import IsolectError
 from isolect.pipeline.project import TEMPLATE
 from isolect.provenance.manifest import fault, read_manifest
-from isolect.provenance.publish import PUBLISHED, folder_for_scale
-from isolect.storage import read_json
+from isolect.provenance.publish import PUBLISHED, folder_for_scale, published_history
 from isolect.tables import read_table
 from isolect.training.settings import TrainingSettings
 
@@ -35,11 +33,8 @@ def compare_with_published() -> Iterator[tuple[str, Agreement]]:
         theirs = folder_for_scale(folder, config) / ours.name
         if not theirs.exists():
             continue
-        history = read_json(theirs.with_suffix(".json"), "publication")
-        published_hash = history["sha256"][theirs.name]
-        if fault(theirs, published_hash):
-            raise IsolectError(f"{theirs} is not as it was published. Restore it from git.")
-        if not fault(ours, published_hash):
+        history = published_history(theirs)
+        if not fault(ours, history["sha256"][theirs.name]):
             yield ours.stem, Agreement(True, "identical bytes")
         elif other := [n for n in _NOT_IN_TABLES if config.get(n) != history["settings"].get(n)]:
             yield ours.stem, Agreement(None, f"not compared: {other[0]} differs")

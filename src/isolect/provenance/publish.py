@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -12,13 +13,22 @@ import yaml
 
 from isolect.errors import IsolectError
 from isolect.pipeline.project import TEMPLATE
-from isolect.provenance.manifest import MANIFEST, fault, jobs_behind, read_manifest
-from isolect.storage import copy_file, sha256, write_json
+from isolect.provenance.manifest import (
+    MANIFEST,
+    environment,
+    fault,
+    jobs_behind,
+    read_manifest,
+    source_commit,
+)
+from isolect.storage import copy_file, read_json, sha256, write_json
+from isolect.tables import write_table
 
 PUBLISHED = Path("results/published")
 KEPT_SUFFIXES = (".parquet", ".png", ".gif", ".md")
 # Any other dataset may show people: faces, retinas, or whatever a user's own data holds.
 MAY_BE_SHOWN = {"mnist", "cifar10", "fsdd", "pendigits"}
+_SWEPT = {"seeds", "channels", "overlaps"}  # in which joined runs may differ
 
 
 def folder_for_scale(published: Path, config: Mapping[str, Any]) -> Path:
@@ -26,25 +36,80 @@ def folder_for_scale(published: Path, config: Mapping[str, Any]) -> Path:
     return published / "paper" if config.get("scale") == "paper" else published
 
 
-def publish(run: Path, stems: Iterable[str], destination: Path | None = None) -> list[Path]:
-    """Add or replace the named results, such as fig5_mnist, and leave all others as they are."""
+def publish(
+    run: Path, stems: Iterable[str], destination: Path | None = None, join: bool = False
+) -> list[Path]:
+    """Add or replace the named results, such as fig5_mnist, and leave all others as they are.
+
+    With `join`, a table's rows are added to the published ones.
+    """
     manifest = read_manifest(run / MANIFEST)
-    chosen = [_files_of(stem, run, manifest["names"]) for stem in dict.fromkeys(stems)]
-    written = []
-    for files in chosen:
-        entries = [manifest["names"][file] for file in files]
-        jobs = jobs_behind([entry["job"] for entry in entries], manifest["jobs"].get).values()
-        config = _without_paths(entries[0]["config"])
-        machines = [{**(job["environment"] or {}), "gpu": job.get("gpu")} for job in jobs]
-        written += keep(
-            [run / file for file in files],
-            destination or folder_for_scale(PUBLISHED, config),
-            command=_command(files, config),
-            commit=entries[0]["commit"],
-            environments=list({json.dumps(m, sort_keys=True): m for m in machines}.values()),
-            settings=config,
+    chosen = []
+    with TemporaryDirectory() as scratch:
+        for stem in dict.fromkeys(stems):
+            names = _files_of(stem, run, manifest["names"])
+            files, history = [run / name for name in names], _history(names, manifest)
+            folder = destination or folder_for_scale(PUBLISHED, history["settings"])
+            if join:
+                files, history = _joined(files, history, folder, Path(scratch))
+            chosen.append((files, folder, history))
+        return [file for files, to, history in chosen for file in keep(files, to, **history)]
+
+
+def _history(files: list[str], manifest: Mapping[str, Any]) -> dict[str, Any]:
+    entries = [manifest["names"][file] for file in files]
+    jobs = jobs_behind([entry["job"] for entry in entries], manifest["jobs"].get).values()
+    config = _without_paths(entries[0]["config"])
+    machines = [{**(job["environment"] or {}), "gpu": job.get("gpu")} for job in jobs]
+    return {
+        "command": _command(files, config),
+        "commit": entries[0]["commit"],
+        "environments": list({json.dumps(m, sort_keys=True): m for m in machines}.values()),
+        "settings": config,
+    }
+
+
+def published_history(table: Path) -> dict[str, Any]:
+    history = read_json(table.with_suffix(".json"), "publication")
+    if fault(table, history["sha256"][table.name]):
+        raise IsolectError(f"{table} is not as it was published. Restore it from git.")
+    return history
+
+
+def _joined(
+    files: list[Path], history: dict[str, Any], folder: Path, scratch: Path
+) -> tuple[list[Path], dict[str, Any]]:
+    """The table with the published rows too, its picture, and a history that lists both runs."""
+    from isolect.figures.render import render
+    from isolect.pipeline.gather import figures_of, join_tables
+
+    stem = files[0].stem
+    old, joined = folder / f"{stem}.parquet", scratch / f"{stem}.parquet"
+    new = [file for file in files if file.suffix == ".parquet"]
+    figures = [figure for table in new for figure, _ in figures_of(table) if not figure.extras]
+    if not (figures and old.exists()):
+        raise IsolectError(
+            f"Only a figure's table that is in {folder} can be joined, and none with an animation. "
+            f"Publish {stem} without --join."
         )
-    return written
+    before = published_history(old)
+    then, now = before["settings"], history["settings"]
+    if other := sorted(n for n in {*then, *now} - _SWEPT if then.get(n) != now.get(n)):
+        raise IsolectError(
+            f"{old} was made with another value of `{other[0]}`. Run with its settings, which "
+            f"are in {stem}.json, or replace it by leaving out --join."
+        )
+    write_table(join_tables([old, *new]), joined)
+    render(joined.with_suffix(".pdf"), joined, figures[0].draw)
+    runs = before.get("runs", [{name: before[name] for name in history}])
+    swept = {n: list(dict.fromkeys([*then[n], *now[n]])) for n in _SWEPT & {*then} & {*now}}
+    return [joined, joined.with_suffix(".png")], {
+        "command": shlex.join(["isolect", "publish", "RUN", stem, "--join"]),
+        "commit": source_commit(),
+        "environments": [environment()],
+        "settings": now | swept,
+        "runs": [*runs, history],
+    }
 
 
 def keep(files: Sequence[Path], folder: Path, **history: Any) -> list[Path]:
