@@ -135,12 +135,27 @@ def test_cars_through_stand_beside_failures():
     assert "1.5 cars get through, and 7.5 if silent" in next(task_claims(table)).flags
 
 
+@pytest.mark.parametrize(("tarmac", "verdict"), [(0.02, "reproduced"), (0.04, "not reproduced")])
+def test_tarmac_is_held_to_its_own_published_figure(tarmac, verdict):
+    table = results(independent=[0.5] * 3, commnet=[0.1] * 3, tarmac=[tarmac] * 3)
+    claims = list(task_claims(table.assign(task="traffic_hard", cars_through=range(9))))
+    assert verdicts(claims)[-1] == (tarmac, verdict)
+    assert "7.0 cars get through, and 1.0 if silent" in claims[-1].flags
+
+
+@pytest.mark.parametrize("chosen", [{"rounds": 2}, {"controller": "tarmac"}])
+def test_the_config_decides_about_the_hard_junctions_one_tarmac(chosen):
+    runs = runs_behind("commnet_traffic_hard", commnet={"traffic_hard": chosen}, seeds=[0])
+    settings = [run.params["settings"] for run in runs]
+    assert [run["rounds"] for run in settings if run["controller"] == "tarmac"] == [2]
+
+
 def test_configured_controllers_join_the_baselines():
     chosen = {"controller": ["tarmac", "ic3net"], "channel": "vq4", "hidden": 20}
     runs = runs_behind("commnet_traffic_hard", commnet={"traffic_hard": chosen}, seeds=[7])
     assert sorted(run.output for run in runs) == [
         f"commnet/traffic_hard/{name}/seed7/{{key}}/run.safetensors"
-        for name in ("commnet", "ic3net_vq4", "independent", "tarmac_vq4")
+        for name in ("commnet", "ic3net_vq4", "independent", "tarmac", "tarmac_vq4")
     ]
     assert {run.params["settings"]["hidden"] for run in runs} == {20}
 

@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from isolect.claims.verdicts import Claim
-from isolect.commnet.published import BUDGETS, NOTE, published_score
+from isolect.commnet.published import BUDGETS, NOTE, TARMAC_FAILURES, published_score
 from isolect.commnet.tasks.registry import TASKS
 
 # What counts as solving a task.
@@ -43,6 +43,13 @@ def _by_seed(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(name=variant_names(rows)).pivot(index="seed", columns="name", values="score")
 
 
+def _through(rows: pd.DataFrame, variant: str) -> list[str]:
+    if "cars_through" not in rows:
+        return []
+    cars = rows.groupby(variant_names(rows)).cars_through.mean()
+    return [f"{cars[variant]:.1f} cars get through, and {cars.independent:.1f} if silent"]
+
+
 def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
     for family, rows in table[table.final].groupby(families(table)):
         task, module, training = rows.iloc[0][["task", "module", "training"]]
@@ -56,11 +63,7 @@ def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
         who = f"CommNet ({family})"
         budget = f" of the published {BUDGETS[task] / 1e6:g}M" if task in BUDGETS else ""
         flags = [method(rows) + budget, NOTE]
-        if "cars_through" in rows:
-            cars = rows.groupby(variant_names(rows)).cars_through.mean()
-            through = f"{cars.commnet:.1f} cars get through, and {cars.independent:.1f} if silent"
-            flags.append(through)
-        claim = partial(Claim, evidence=rows, percent=True, flags=flags)
+        claim = partial(Claim, evidence=rows, percent=True, flags=flags + _through(rows, "commnet"))
         sign = -1 if metric == "failure rate" else 1
         yield claim(
             name=f"{name}_beats_independent",
@@ -77,6 +80,15 @@ def task_claims(table: pd.DataFrame) -> Iterator[Claim]:
         elif most := FAILURE_TARGETS.get((task, module)):
             statement = f"{who} fails under {most:.1%} of episodes."
             yield level(statement=statement, below=most, paper=ours)
+        if task == "traffic_hard" and "tarmac" in scores:
+            yield level(
+                name=f"{name}_tarmac_level",
+                statement=f"TarMAC ({family}) fails under {TARMAC_FAILURES:.1%} of episodes.",
+                per_seed=scores.tarmac,
+                below=TARMAC_FAILURES,
+                paper=TARMAC_FAILURES,
+                flags=flags + _through(rows, "tarmac"),
+            )
 
 
 def bits_claims(table: pd.DataFrame) -> Iterator[Claim]:

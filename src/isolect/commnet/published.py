@@ -10,6 +10,7 @@ UNCONFIRMED = "†"
 NOTE = f"{UNCONFIRMED} published figure, not checked against the paper's text"
 
 BUDGETS = {"traffic_easy": 28.8e6, "traffic_medium": 345.6e6, "traffic_hard": 345.6e6}  # steps
+TARMAC_FAILURES = 0.029  # on its authors' hard junction (arXiv:1810.11187), whose rules may differ
 
 _CONTROLLERS = ("independent", "fully_connected", "discrete", "commnet", "commnet_local")
 _PERCENT = {

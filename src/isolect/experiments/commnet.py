@@ -26,7 +26,8 @@ CONTENDER = ("controller", "channel", "reach", "build_model")
 COMMNET: Variant = {"controller": "commnet"}
 INDEPENDENT: Variant = {"controller": "independent"}
 DISCRETE: Variant = {"controller": "discrete"}
-TARMAC: Variant = {"controller": "tarmac", "rounds": 1, "key_dim": 8, "message_dim": 8}
+TARMAC: Variant = {"controller": "tarmac"}
+SMALL_TARMAC = {"rounds": 1, "key_dim": 8, "message_dim": 8}
 SIGHTED: Variant = {"vision": 1}
 LOCAL: Variant = {"controller": "commnet", "reach": LOCAL_REACH}
 
@@ -104,14 +105,14 @@ def _variants(plan: Plan, task: str) -> list[Variant]:
         ]
     if task == EASY:  # the code's cars see only their own cell; the paper's may have seen more
         return [INDEPENDENT, COMMNET, INDEPENDENT | SIGHTED, COMMNET | SIGHTED]
-    return [INDEPENDENT, COMMNET, TARMAC] if task == HARD else [INDEPENDENT, COMMNET]
+    if task == HARD and TARMAC not in _contenders(plan, task):  # two would share a name
+        sizes = {name: _configured(plan, task).get(name, n) for name, n in SMALL_TARMAC.items()}
+        return [INDEPENDENT, COMMNET, TARMAC | sizes]
+    return [INDEPENDENT, COMMNET]
 
 
 def _task_table(task: str, plan: Plan, _: str) -> Task:
-    contenders = _contenders(plan, task)
-    # The config's own TarMAC takes the place of ours, whose name it would share.
-    replaced = {"controller": "tarmac"} in contenders
-    variants = [v for v in _variants(plan, task) if not (replaced and v == TARMAC)] + contenders
+    variants = _variants(plan, task) + _contenders(plan, task)
     return plan.collect(f"commnet_{task}", _curves(plan, task, variants))
 
 
