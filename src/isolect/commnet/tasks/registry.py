@@ -41,9 +41,9 @@ TASKS: dict[str, dict] = {
         "metric": "failure rate",
         "paper": {"module": "rnn"},
         # Under a discount, the cost of age comes too late to stop cars from parking for good.
-        "laptop": {"module": "rnn", "hidden": 64, "env_steps": 24_000_000,
-                   "curriculum": (0.0, 0.0), "brake_cost": 0.08, "standing_blame": 0.3,
-                   "discount": 0.8, "entropy": 0.04, "anneal": 1.0},
+        "laptop": {"module": "rnn", "hidden": 64, "env_steps": 12_000_000,
+                   "curriculum": (0.0, 0.15), "brake_cost": 0.07, "standing_blame": 0.18,
+                   "discount": 0.8, "entropy": 0.035, "learning_rate": 0.002, "anneal": 1.0},
     },
     "combat": {
         "environment": "isolect.commnet.tasks.combat:Combat",
