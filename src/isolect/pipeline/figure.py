@@ -43,7 +43,7 @@ class Figure:
 
     def extra(self, plan: Plan, dataset: str, suffix: str) -> Task:
         return Task(
-            rule="draw_extra",
+            rule="animate",
             step=dict(self.extras)[suffix],
             output=f"extras/{self.stem(dataset)}/{{key}}{suffix}",
             inputs={"table": self.table(plan, dataset)},

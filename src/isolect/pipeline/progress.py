@@ -10,7 +10,7 @@ from pathlib import Path
 from isolect.pipeline.tasks import Task
 
 SECONDS_BETWEEN_LINES = 10
-_FLAT_SECONDS = {"draw": 1.0, "draw_extra": 3.0, "report": 1.0, "train_commnet": 30.0}
+_FLAT_SECONDS = {"draw": 1.0, "animate": 3.0, "report": 1.0, "train_commnet": 30.0}
 
 
 def expected_seconds(task: Task, classes: int = 10, shape: Sequence[int] = (28, 28, 1)) -> float:
