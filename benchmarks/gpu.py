@@ -1,4 +1,4 @@
-"""Measure training beside the plain agent on one card: python benchmarks/gpu.py [SECTION ...]
+"""Measure stacks beside the plain agent on one card: python benchmarks/gpu.py [SECTION ...]
 
 It needs neither Snakemake nor DVC. With --device cpu --scale laptop it runs without a GPU.
 """
@@ -37,31 +37,19 @@ class Bench:
     def keywords(self):
         return {"agents_at_once": self.agents, "compile": self.compile}
 
-    @property
-    def module(self):
-        return torch.get_device_module(self.device)
-
     def clock(self):
-        self.module.synchronize(self.device)
+        torch.get_device_module(self.device).synchronize(self.device)
         return time.perf_counter()
 
-    def started(self, channel):
-        """Agents past the steps that capture their graphs, and a function for a step of each."""
+    def started_stack(self, channel):
+        """Past the steps that compile it, warm it up and capture its graph."""
         settings = settings_at(self.scale, channel=channel, steps=5000, **self.keywords)
         sets = [range(first, len(IMAGES)) for first in range(self.agents)]
-        trainers = prepare_trainers(IMAGES, sets, settings, seed=0, device=self.device)
-        streams = [self.module.Stream() for _ in trainers]
-
-        def of_each(method):
-            for trainer, stream in zip(trainers, streams, strict=True):
-                with self.module.stream(stream):
-                    getattr(trainer, method)()
-
-        torch.backends.cudnn.deterministic = True  # as in training
-        for method in ("start", *["train_step"] * 3):
-            of_each(method)
-        torch.backends.cudnn.deterministic = False
-        return trainers[0], lambda: of_each("train_step")
+        (stack,) = prepare_trainers(IMAGES, sets, settings, seed=0, device=self.device)
+        stack.start()
+        for _ in range(3):
+            stack.train_step()
+        return stack
 
 
 def repeated(step):
@@ -74,17 +62,17 @@ def steps(bench):
     peak = 2 * side**3 / side_by_side([repeated(lambda: square @ square)], 3, bench.clock)[0]
     peak *= STEPS_PER_CALL  # operations per millisecond
     print(f"\nA large bfloat16 matrix product runs at {peak / 1e9:.3g} TFLOP/s.")
-    header("ms per agent and step", "Plain", "isolect", "Ratio", "Share of peak", "Start, s")
+    header("ms per agent and step", "Plain", "Stack", "Ratio", "Share of peak", "Start, s")
     totals = np.zeros(2)
     for channel in MIX:
         start = bench.clock()
-        trainer, step = bench.started(channel)
+        stack = bench.started_stack(channel)
         starting = bench.clock() - start
-        rival = plain.training_step(IMAGES, trainer.settings, token_count(channel), bench.device)
-        times = side_by_side([repeated(rival), repeated(step)], 5, bench.clock)
+        rival = plain.training_step(IMAGES, stack.settings, token_count(channel), bench.device)
+        times = side_by_side([repeated(rival), repeated(stack.train_step)], 5, bench.clock)
         theirs, ours = np.divide(times, [STEPS_PER_CALL, STEPS_PER_CALL * bench.agents])
         totals += theirs, ours
-        work = arithmetic(trainer.agents[0], trainer.settings.batch_size)
+        work = arithmetic(stack.agents[0], stack.settings.batch_size)
         cells = f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.1f}x", f"{work / ours / peak:.0%}"
         row(f"`{channel}`", *cells, f"{starting:.0f}")
     share = len(MIX) * work / totals[1] / peak
@@ -93,10 +81,10 @@ def steps(bench):
 
 
 def kernels(bench):
-    """Where the time of a `vq32` step goes."""
-    _, step = bench.started("vq32")
+    """Where the time of a `vq32` stack goes."""
+    stack = bench.started_stack("vq32")
     with torch.profiler.profile() as profile:
-        repeated(step)()
+        repeated(stack.train_step)()
         bench.clock()
     order = f"self_{bench.device.type}_time_total"
     print(profile.key_averages().table(sort_by=order, row_limit=20))
@@ -105,22 +93,23 @@ def kernels(bench):
 def losses(bench):
     """At most at `laptop` scale, since the CPU has to keep up."""
     columns = {
-        "bfloat16": {"device": bench.device, "precision": "bfloat16", **bench.keywords},
+        "stack, bfloat16": {"device": bench.device, "precision": "bfloat16", **bench.keywords},
         "CPU, float32": {"device": "cpu", "precision": "float32"},
     }
     compare_losses(columns, "laptop" if bench.scale == "paper" else bench.scale)
 
 
 def fig5(bench):
-    """Fig. 5's training and cross-validation for seed 0."""
+    """Fig. 5's training and cross-validation for seed 0, with stacks of the default size."""
     data = isolect.load_dataset("mnist", bench.scale)
     overlaps = OVERLAPS[:1] if bench.scale == "smoke" else OVERLAPS
     splits = [isolect.overlap_partition(data.labels, overlap, 50) for overlap in overlaps]
     sets = [rows for split in splits for rows in split.train[: bench.agents]]
+    keywords = bench.keywords if bench.device.type == "cpu" else {"compile": bench.compile}
     start, tables = bench.clock(), []
     for channel in MIX:
         agents = isolect.train_isolated(
-            data.samples, sets, channel, bench.scale, device=bench.device, **bench.keywords
+            data.samples, sets, channel, bench.scale, device=bench.device, **keywords
         )
         for split, members in zip(splits, np.array_split(agents, len(splits)), strict=True):
             held_out = data.samples[split.validation]

@@ -17,7 +17,7 @@ def digits():
 
 @pytest.fixture(scope="session", autouse=True)
 def on_the_cpu_unless_a_device_is_named():
-    """The tests for GPUs are in tests/devices."""
+    """Only a CPU repeats its bytes. The tests for GPUs are in tests/devices."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("isolect.agents.devices.usual_device", lambda: "cpu")
         yield

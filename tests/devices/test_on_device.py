@@ -1,7 +1,7 @@
 """Training, cross-validation and the handshake away from the CPU. These skip without a GPU."""
 
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import asdict
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector
 
 import isolect
+from isolect.accelerators.gpu.stack import Stack
 from isolect.agents.adapters import Adapter
 from isolect.agents.devices import placed
 from isolect.data.dataset import save_dataset
@@ -42,15 +43,6 @@ def host_never_waits(device):
         assert waits == []
 
 
-def take_steps_without_waiting(trainer, device):
-    with torch.cuda.stream(torch.cuda.Stream()) if device.type == "cuda" else nullcontext():
-        trainer.start()
-        for _ in range(2):
-            trainer.train_step()
-        with host_never_waits(device):
-            trainer.train_step()
-
-
 @pytest.fixture
 def networks_ran_on():
     devices = set()
@@ -73,8 +65,12 @@ def agents(device, digits):
 @pytest.mark.parametrize("channel", ["vq1", "hybrid_vae_vq2"])
 def test_a_step_never_waits_for_the_device(device, digits, channel, recipe, together):
     settings = settings_at("smoke", channel=channel, recipe=recipe, precision="bfloat16")
-    trainers = prepare_trainers(digits[0], SETS, settings, 0, together=together, device=device)
-    take_steps_without_waiting(trainers[0], device)
+    (trainer,) = prepare_trainers(digits[0], SETS, settings, 0, together=together, device=device)
+    assert isinstance(trainer, Stack) != together
+    trainer.start()
+    trainer.train_step()
+    with host_never_waits(device):
+        trainer.train_step()
 
 
 def test_that_check_notices_a_wait(device):
@@ -87,7 +83,7 @@ def test_that_check_notices_a_wait(device):
 def test_agents_trained_there_load_on_a_cpu_and_match_its_own(device, digits, channel, tmp_path):
     # The reference recipe draws nothing, and a GPU's generator gives other values.
     call = {"channel": channel, "scale": "smoke", "recipe": "reference", "steps": 4, **QUICK}
-    expected = isolect.train_isolated(digits[0], SETS, device="cpu", **call)
+    expected = isolect.train_isolated(digits[0], SETS, **call)
     for agent, twin in zip(
         isolect.train_isolated(digits[0], SETS, device=device, **call), expected, strict=True
     ):
@@ -164,7 +160,10 @@ isolect.register_network("normalised", normalised)
 def test_any_network_trains_there_under_muon_and_is_watched(device, digits, network):
     call = {"network": network, "optimiser": "muon", "precision": "bfloat16", "steps": 6}
     trainer = prepare_trainers(digits[0], SETS, settings_at("smoke", **call), 0, device=device)[0]
-    take_steps_without_waiting(trainer, device)
+    trainer.start()
+    trainer.train_step()
+    with host_never_waits(device):
+        trainer.train_step()
     there, here = (
         isolect.train_isolated(
             digits[0], SETS, "ae", "smoke", device=d, validation=digits[0][:9], **call

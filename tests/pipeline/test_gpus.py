@@ -87,15 +87,18 @@ def test_the_time_left_follows_the_jobs_that_have_ended(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_the_training_rule_takes_the_gpu_and_records_its_code(projects, tmp_path):
-    project = projects.new(tmp_path / "project")
-    project.env["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_the_training_rule_trains_stacks_and_records_their_code(projects, on_gpu, tmp_path):
+    if on_gpu and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+    project = projects.new(tmp_path / "project", training={} if on_gpu else {"agents_at_once": 2})
+    if on_gpu:
+        project.env["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
     project.run("snakemake", project.FIG5)
     project.run("isolect", "verify")
     jobs = json.loads((project / "results/manifest.json").read_text())["jobs"].values()
     with_agents = [job for job in jobs if job["step"].endswith("_population")]
-    assert {"gpu" in job for job in with_agents} == {True}
+    assert {"gpu" in job for job in with_agents} == {on_gpu}
     pairs = read_table(project / "results/tables/fig5_mnist.parquet")
     assert pairs["loss"].notna().sum() == 2 * 2 * 9 and set(pairs["most_agents"]) == {3}
     project.edit_code("accelerators/gpu/__init__.py")

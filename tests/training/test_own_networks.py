@@ -150,6 +150,17 @@ def test_a_run_under_muon_resumes_to_the_same_bytes(digits, network, tmp_path):
     assert resumed[0].agents[0].history.equals(whole[0].agents[0].history)
 
 
+def test_a_plain_network_of_ones_own_stacks_and_any_other_trains_alone(digits):
+    def sizes(network):
+        settings = settings_at("smoke", network=network, agents_at_once=2)
+        return [trainer.at_once for trainer in prepare_trainers(digits[0], [A, B], settings, 0)]
+
+    assert sizes("plain") == [2] and sizes("modern") == [1, 1]
+    call = {"network": "partly_frozen", "precision": "float32", "validation": digits[0][:9]}
+    stacked, alone = (train(digits, [A, B], "ae", agents_at_once=n, **call)[1] for n in (2, 1))
+    np.testing.assert_allclose(stacked.history, alone.history, rtol=1e-3)
+
+
 SHARED = nn.Conv2d(1, 64, 4, 4)
 
 

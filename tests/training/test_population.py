@@ -5,6 +5,7 @@ import pytest
 
 import isolect
 from isolect import IsolectError
+from isolect.accelerators.gpu.stack import Stack
 from isolect.data.dataset import save_dataset
 from isolect.data.experiment import partition_dataset
 from isolect.training import population
@@ -31,12 +32,19 @@ def job(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize(("options", "fail_at", "left"), [({}, 20, 4), ({"together": True}, 8, 4)])
+@pytest.mark.parametrize(
+    ("kind", "options", "fail_at", "left"),
+    [
+        (Trainer, {}, 20, 4),
+        (Trainer, {"together": True}, 8, 4),
+        (Stack, {"agents_at_once": 2}, 8, 4),
+    ],
+)
 def test_an_interrupted_job_resumes_to_the_same_bytes(
-    job, options, fail_at, left, tmp_path, monkeypatch
+    job, kind, options, fail_at, left, tmp_path, monkeypatch
 ):
     expected = job(tmp_path / "whole", **options)
-    train_step, taken = Trainer.train_step, []
+    train_step, taken = kind.train_step, []
 
     def counted(trainer):
         if len(taken) == fail_at and not resumed:
@@ -44,7 +52,7 @@ def test_an_interrupted_job_resumes_to_the_same_bytes(
         taken.append(trainer)
         train_step(trainer)
 
-    monkeypatch.setattr(Trainer, "train_step", counted)
+    monkeypatch.setattr(kind, "train_step", counted)
     monkeypatch.setattr(population, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr("torch.get_num_threads", lambda: 1)
     resumed = False
@@ -55,14 +63,26 @@ def test_an_interrupted_job_resumes_to_the_same_bytes(
     assert len(taken) == fail_at + left
 
 
-def test_a_loss_that_turns_nan_leaves_no_checkpoint(job, tmp_path):
+def test_a_job_cut_short_in_a_stack_can_end_without_one(job, tmp_path, monkeypatch):
+    expected = job(tmp_path / "whole")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(population, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(Stack, "finish", lambda _: 1 / 0)
+        job(tmp_path / "cut", agents_at_once=2)
+    assert len(list(tmp_path.glob("cut/partial/*"))) == 1
+    assert job(tmp_path / "cut") == expected
+
+
+@pytest.mark.parametrize("agents_at_once", [1, 2])
+def test_a_loss_that_turns_nan_leaves_no_checkpoint(job, agents_at_once, tmp_path):
     with pytest.raises(IsolectError, match="no longer finite"):
-        job(tmp_path, learning_rate=1e30)
+        job(tmp_path, learning_rate=1e30, agents_at_once=agents_at_once)
     assert not list(tmp_path.rglob("*.*"))
 
 
-def test_traces_count_every_look_up_and_end_with_the_saved_codebook(job, tmp_path):
-    job(tmp_path, channel="vq4", steps=40)
+@pytest.mark.parametrize("agents_at_once", [1, 2])
+def test_traces_count_every_look_up_and_end_with_the_saved_codebook(job, agents_at_once, tmp_path):
+    job(tmp_path, channel="vq4", steps=40, agents_at_once=agents_at_once)
     trace, agent = load_traces(tmp_path)[1], isolect.load_population(tmp_path)[1]
     assert trace["step"].tolist() == [1, *range(2, 41, 2)]
     assert set(trace["counts"].sum(axis=1)) == {16 * 49 * 4}

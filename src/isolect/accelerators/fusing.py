@@ -64,7 +64,7 @@ Accelerator = Callable[[Chain, Tensor, bool], Tensor | None]
 Part = Chain | nn.Module
 
 
-def is_unchanged(module: nn.Module) -> bool:
+def _is_unchanged(module: nn.Module) -> bool:
     """torch has no public list of hooks."""
     return not (
         module._forward_hooks
@@ -75,13 +75,9 @@ def is_unchanged(module: nn.Module) -> bool:
     )
 
 
-def has_global_hooks() -> bool:
-    return bool(torch_module._has_any_global_hook())
-
-
 def is_plain(module: nn.Module) -> bool:
     """Whether it is a layer that accelerators know, just as it was written."""
-    return _FORWARDS.get(type(module)) is type(module).forward and is_unchanged(module)
+    return _FORWARDS.get(type(module)) is type(module).forward and _is_unchanged(module)
 
 
 def is_all_plain(network: nn.Module) -> bool:
@@ -89,19 +85,17 @@ def is_all_plain(network: nn.Module) -> bool:
     return all(map(is_plain, network.modules()))
 
 
-def is_stock(module: nn.Module) -> bool:
-    """Torch's own layers take autocast, and any order in memory. Other code may not."""
-    is_torchs = type(module).__module__.startswith("torch.nn.modules.")
-    return is_plain(module) or (is_torchs and is_unchanged(module))
-
-
 def is_all_stock(network: nn.Module) -> bool:
-    return all(map(is_stock, network.modules()))
+    """Torch's own layers take autocast, and any order in memory. Other code may not."""
+    return all(
+        is_plain(m) or (type(m).__module__.startswith("torch.nn.modules.") and _is_unchanged(m))
+        for m in network.modules()
+    )
 
 
 def split(network: nn.Module) -> list[Part]:
     """The parts that, one after another, do what `network` does."""
-    if has_global_hooks() or torch.compiler.is_compiling():
+    if torch_module._has_any_global_hook() or torch.compiler.is_compiling():
         return [network]
     modules, parts = list(_in_order(network)), list[Part]()
     while modules:

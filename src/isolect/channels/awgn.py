@@ -12,7 +12,7 @@ from isolect.channels.settings import ChannelSettings
 class Awgn(Channel):
     """Scales each vector to a mean square of 1. The noise is there in evaluation too."""
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def __init__(self, dim: int, snr_db: float) -> None:
         super().__init__(dim)

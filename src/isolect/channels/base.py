@@ -31,15 +31,20 @@ class Channel(nn.Module):
     generator: torch.Generator | None = None
     # True promises that `forward` draws from `generator` alone, so agents may train in threads.
     thread_safe = False
-    # True promises that in training every call runs the same operations, with all that changes in
-    # parameters and buffers, so that a GPU may replay them. A subclass must promise it anew.
-    capturable = False
-    # False asks for torch's own operations, where a channel has faster ones.
+    # True promises that `forward` and `statistics` work under torch.vmap, with all state in
+    # parameters and buffers, and all draws like torch.randn(shape, generator=self.generator).
+    stackable = False
+    # False asks for torch's own operations, where a channel has faster ones for the CPU.
     use_kernels = True
     # False keeps what a channel learns without gradients from a process group's other ranks.
     distributed = True
-    # False promises a quantiser that its codes are seeded, where it cannot look (off the CPU).
+    # False promises a quantiser that its codes are seeded, where it cannot look (off the kernels).
     fresh = True
+
+    def __init_subclass__(cls) -> None:
+        """A subclass has code of its own, so it is stacked only on its own promise."""
+        super().__init_subclass__()
+        cls.stackable = vars(cls).get("stackable", False)
 
     def __init__(self, dim: int, input_dim: int | None = None) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ from isolect.channels.settings import ChannelSettings
 
 
 class Continuous(Channel):
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def forward(self, latents: Tensor) -> Transmission:
         return Transmission(latents, None, latents.new_zeros(()))

@@ -18,7 +18,7 @@ class Gumbel(Channel):
     Evaluation takes the likeliest code.
     """
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def __init__(self, dim: int, tokens: int, codebook_size: int) -> None:
         super().__init__(dim)

@@ -12,7 +12,7 @@ from isolect.channels.settings import ChannelSettings
 class Hybrid(Channel):
     """The first half travels as continuous values, the second as codes."""
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def __init__(self, continuous: Channel, discrete: Channel) -> None:
         super().__init__(continuous.dim + discrete.dim, continuous.input_dim + discrete.input_dim)
@@ -44,7 +44,7 @@ class Hybrid(Channel):
 class Masked(Channel):
     """The first half travels through `kept`; the listener gets zeros for the second."""
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def __init__(self, kept: Channel) -> None:
         super().__init__(2 * kept.dim, kept.input_dim)

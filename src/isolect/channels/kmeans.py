@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, distributed
 from torch.nn import functional
 
-from isolect.channels.search import Assignment, Search, nearest_codes_on_gpu
+from isolect.channels.search import Assignment, Search
 
 EPSILON = 1e-5  # Laplace smoothing of the counts
 # A code is dead once it has gone unused for this many updates, and for this many times the
@@ -34,7 +34,7 @@ class Update:
 
     @property
     def may_read(self) -> bool:
-        """A tensor's value. If not, the host never waits."""
+        """A tensor's value. If not, the host never waits, and torch.vmap works."""
         return isinstance(self.finite, bool)
 
     def at_once(
@@ -70,15 +70,6 @@ class Update:
 
     def token_by_token(self, segments: Tensor, tokens: int) -> tuple[Tensor, Tensor]:
         """The `reference` recipe."""
-        if self.search is nearest_codes_on_gpu and isinstance(self.finite, Tensor):
-            from isolect.accelerators.gpu.search import assign_in_turn
-
-            state = [self.codebook, self.counts, self.sums]
-            indices, quantized, self.searched = assign_in_turn(
-                segments, tokens, state, self.finite, self.decay, EPSILON
-            )
-            self.updates.add_(self.finite, alpha=tokens)
-            return indices, quantized
         results, count = [], self._place(segments)[1]
         for token in by_token(segments, tokens):
             results.append(self._search(token))

@@ -12,7 +12,7 @@ from torch.utils.module_tracker import ModuleTracker
 from isolect.channels.base import Channel, Transmission
 from isolect.channels.kmeans import Update, by_token, draw, interleave, total
 from isolect.channels.lookup import check_tokens, number_in
-from isolect.channels.search import count_codes, searcher
+from isolect.channels.search import Search, count_codes, nearest_codes, nearest_codes_in_torch
 from isolect.channels.settings import ChannelSettings, Recipe
 from isolect.errors import IsolectError
 
@@ -65,7 +65,7 @@ class MultiTokenQuantizer(Channel):
     In a process group all ranks learn one codebook, unless `distributed` is False.
     """
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
     codebook: Tensor  # (codebook_size, dim // tokens)
     counts: Tensor  # moving average of the look-ups per code
     sums: Tensor  # moving average of the sum of each code's segments
@@ -193,10 +193,10 @@ class MultiTokenQuantizer(Channel):
         """Each segment's index and code. In training, the `real` ones also move the codes."""
         if not self.training:
             search = _search_op if tracing else _search
-            return search(segments, self.codebook, self.use_kernels)
+            return search(segments, self.codebook, self._on_kernels)
         state = [self.codebook, self.sums, self.counts, self.idle, self.updates]
         turns = self.tokens if self.recipe == "reference" else 0
-        options = turns, self.decay, self.use_kernels, self.distributed
+        options = turns, self.decay, self._on_kernels, self.distributed
         if tracing:
             return _learn_op(segments, real, state, *options)
         if _TRACKER.is_bw:
@@ -225,19 +225,22 @@ class MultiTokenQuantizer(Channel):
 
         call = min(reversed(self._calls), key=unlikeness, default=None)
         if not len(segments):
-            return _search(segments, self.codebook, self.use_kernels)
+            return _search(segments, self.codebook, self._on_kernels)
         if call is None or unlikeness(call)[0] > 1e-4 * signature.abs():
             raise IsolectError(
                 "Activation checkpointing repeats a call that is not among the quantizer's last "
                 f"{self._calls.maxlen}. Call backward sooner, or keep it out of the checkpoint."
             )
-        parts = by_token(segments, len(call.searched))
-        search = searcher(segments, self.use_kernels)
+        search, parts = _searcher(self._on_kernels), by_token(segments, len(call.searched))
         return interleave(list(map(search, parts, call.searched)))
 
 
-def _search(segments: Tensor, codebook: Tensor, use_kernels: bool) -> tuple[Tensor, Tensor]:
-    return searcher(segments, use_kernels)(segments, codebook)[:2]
+def _searcher(on_kernels: bool) -> Search:
+    return nearest_codes if on_kernels else nearest_codes_in_torch
+
+
+def _search(segments: Tensor, codebook: Tensor, on_kernels: bool) -> tuple[Tensor, Tensor]:
+    return _searcher(on_kernels)(segments, codebook)[:2]
 
 
 def _signature(segments: Tensor) -> Tensor:
@@ -253,7 +256,7 @@ def _learn(
     state: list[Tensor],
     turns: int,
     decay: float,
-    use_kernels: bool,
+    on_kernels: bool,
     share: bool,
     generator: torch.Generator | None = None,
     fresh: bool = True,
@@ -268,7 +271,7 @@ def _learn(
     else:
         finite = signature.isfinite()
     codebook, sums, counts, idle, updates = state
-    search = searcher(learnt, use_kernels)
+    search = _searcher(on_kernels)
     update = Update(codebook, sums, counts, idle, updates, decay, search, finite, shared)
     if turns:
         indices, quantized = update.token_by_token(learnt, turns)
@@ -295,10 +298,10 @@ def _learn_op(
     state: list[Tensor],
     turns: int,
     decay: float,
-    use_kernels: bool,
+    on_kernels: bool,
     share: bool,
 ) -> tuple[Tensor, Tensor]:
-    return _learn(segments, real, state, turns, decay, use_kernels, share)[:2]
+    return _learn(segments, real, state, turns, decay, on_kernels, share)[:2]
 
 
 @_search_op.register_fake

@@ -15,7 +15,7 @@ class Rayleigh(Awgn):
     Turning n by the phase of h leaves its distribution alone, so only |h| is needed.
     """
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def receive(self, signal: Tensor, noise: Tensor) -> Tensor:
         parts = torch.randn((*signal.shape[:-1], 2), generator=self.generator, device=signal.device)

@@ -14,7 +14,7 @@ from isolect.channels.settings import ChannelSettings
 class Residual(Channel):
     """Every stage has a codebook of its own. The loss is the mean of the stages'."""
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def __init__(self, stages: list[Channel]) -> None:
         super().__init__(stages[0].dim)

@@ -19,7 +19,7 @@ class FiniteScalar(Channel):
     The linear layers on either side make that as general as a learnt projection.
     """
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def __init__(self, dim: int, scalars: int) -> None:
         if scalars > dim:

@@ -38,26 +38,8 @@ def warm_up() -> None:
     nearest_codes(torch.zeros(1, 1), torch.zeros(1, 1))
 
 
-def nearest_codes_on_gpu(segments: Tensor, codebook: Tensor) -> Assignment:
-    from isolect.accelerators.gpu import search
-
-    return Assignment(*search.assign(segments, codebook))
-
-
-def searcher(segments: Tensor, use_kernels: bool) -> Search:
-    """The fastest search for these segments."""
-    if use_kernels and segments.is_cpu:
-        return nearest_codes
-    if use_kernels and segments.is_cuda and len(segments):
-        from isolect.accelerators.gpu import triton_runs_on
-
-        if triton_runs_on(segments.device):
-            return nearest_codes_on_gpu
-    return nearest_codes_in_torch
-
-
 def nearest_codes_in_torch(segments: Tensor, codebook: Tensor) -> Assignment:
-    """The same search in fixed shapes, for any device."""
+    """The same search in fixed shapes, for any device, `torch.vmap` and `torch.compile`."""
     # Small coordinates keep |c|² - 2x·c accurate. One overflow must not move all the others.
     centre = segments.nan_to_num(0, 0, 0).mean(dim=0)
     codes = codebook - centre

@@ -10,7 +10,7 @@ from isolect.channels.settings import ChannelSettings
 class Variational(Channel):
     """Takes `dim` means followed by `dim` log-variances."""
 
-    thread_safe = capturable = True
+    thread_safe = stackable = True
 
     def __init__(self, dim: int, beta: float = 1.0) -> None:
         super().__init__(dim, input_dim=2 * dim)

@@ -1,11 +1,9 @@
-"""Run a population's trainers: in as many threads as torch has or, on a GPU, in streams."""
+"""Run a population's trainers: in as many threads as torch has or, on a GPU, in turn."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 
 import torch
 from tqdm import tqdm
@@ -45,12 +43,12 @@ def run_trainers(
     """
     if not trainers:
         return
-    settings = trainers[0].settings
+    settings, stop = trainers[0].settings, threading.Event()
     numbers = numbers or numbered(trainers)
     callbacks: list[Callback] = [*filter(None, [callback]), *[log_losses] * log]
     one_at_a_time = threading.Lock()
     bar = tqdm(
-        total=settings.steps * len(trainers),
+        total=settings.steps * sum(trainer.at_once for trainer in trainers),
         desc=settings.channel,
         unit="step",
         delay=2,
@@ -69,48 +67,44 @@ def run_trainers(
         if callback:
             trainer.attach()
 
-    def train(trainer: Trainer) -> Iterator[None]:
-        trainer.start()
-        if on_start:
-            on_start(trainer)
-        bar.update(trainer.step)
-        while trainer.step < settings.steps:
-            for _ in trainer.steps_to_next_record():
-                bar.update()
-                yield
-            report(trainer)
-            if on_record:
-                on_record(trainer)
-        trainer.finish()
+    def train(trainer: Trainer) -> None:
+        def after_step() -> None:
+            if stop.is_set():
+                raise CancelledError
+            bar.update(trainer.at_once)
+
+        with explaining_lack_of_memory(settings, trainer.at_once):
+            trainer.start()
+            if on_start:
+                on_start(trainer)
+            bar.update(trainer.step * trainer.at_once)
+            while trainer.step < settings.steps:
+                trainer.train_to_next_record(after_step)
+                report(trainer)
+                if on_record:
+                    on_record(trainer)
+            trainer.finish()
         if on_finish:
             on_finish(trainer)
 
     device = trainers[0].samples.device
-    with bar, seeded(0, device), explaining_lack_of_memory(settings), ExitStack() as logs:
+    with bar, seeded(0, device), ExitStack() as logs:
         if tensorboard:
             callbacks.append(logs.enter_context(tensorboard_logs(tensorboard)))
-        if device.type == "cpu":
-            _in_threads(train, trainers)
-            return
-        # The caller's modes must not reach the steps, as they do not reach other threads.
-        with torch.enable_grad(), torch.autocast(device.type, enabled=False):
-            if device.type == "cuda":
-                from isolect.accelerators.gpu.streams import in_streams
-
-                in_streams(map(train, trainers), settings.agents_at_once, device)
-            else:
-                deque(chain.from_iterable(map(train, trainers)), maxlen=0)
+        if device.type == "cpu" and all(type(trainer) is Trainer for trainer in trainers):
+            _in_threads(train, trainers, stop)
+        else:
+            # torch ties CUDA graphs to the caller's thread, whose modes must not reach the step.
+            with torch.enable_grad(), torch.autocast(device.type, enabled=False):
+                for trainer in trainers:
+                    train(trainer)
 
 
-def _in_threads(train: Callable[[Trainer], Iterator[None]], trainers: Sequence[Trainer]) -> None:
-    stop = threading.Event()
-
+def _in_threads(train: Hook, trainers: Sequence[Trainer], stop: threading.Event) -> None:
     def on_one_core(trainer: Trainer) -> None:
         torch.set_num_threads(1)  # a sum split among threads would round differently
         torch.set_flush_denormal(True)  # for this thread only
-        for _ in train(trainer):
-            if stop.is_set():
-                raise CancelledError
+        train(trainer)
 
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(threads if all(trainer.thread_safe for trainer in trainers) else 1)
@@ -124,14 +118,19 @@ def _in_threads(train: Callable[[Trainer], Iterator[None]], trainers: Sequence[T
 
 
 @contextmanager
-def explaining_lack_of_memory(settings: TrainingSettings) -> Iterator[None]:
+def explaining_lack_of_memory(settings: TrainingSettings, at_once: int) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        fewer = "" if settings.agents_at_once == 1 else "set agents_at_once to 1, "
+        if at_once > 1:
+            cure = f"with {at_once} agents in one stack. Set agents_at_once to {at_once // 2}"
+        else:
+            cure = (
+                "though agents_at_once is down to 1. Lower batch_size (now "
+                f"{settings.batch_size}) or width (now {settings.width}), use fewer samples"
+            )
         raise IsolectError(
-            f"The GPU ran out of memory. Lower batch_size (now {settings.batch_size}) or width "
-            f"(now {settings.width}), {fewer}use fewer samples, or end other programs that use it."
+            f"The GPU ran out of memory, {cure}, or end other programs that use it."
         ) from error

@@ -43,9 +43,9 @@ def inner_weights(agent: Agent) -> set[Tensor]:
 class Optimiser(nn.Module):
     """Its state is buffers, so `state_dict` saves it.
 
-    Under Muon, those `parameters` that are among `inner` get that, and the rest Adam. Those among
-    `movable` are laid end to end in memory until `detach`, as are their gradients, so that a step
-    takes few calls.
+    Under Muon, those `parameters` that are among `inner` get that, and the rest Adam. In a stack,
+    each has the agents along its first axis. Those among `movable` are laid end to end in memory
+    until `detach`, as are their gradients, so that a step takes few calls.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class Optimiser(nn.Module):
         settings: TrainingSettings,
         inner: Collection[Tensor],
         movable: Collection[Tensor] = (),
+        stacked: bool = False,
     ) -> None:
         super().__init__()
         self.settings, movable = settings, set(movable)
@@ -68,7 +69,9 @@ class Optimiser(nn.Module):
                 joined.grad, self._joined[joined] = torch.zeros_like(joined), moved
                 weights[:] = [joined, *(weight for weight in weights if weight not in movable)]
         self._plain = by_shape.pop(None, [])
-        self._alike = [(_block_shape(shape), same) for shape, same in by_shape.items() if shape]
+        self._alike = [
+            (_block_shape(shape[stacked:]), same) for shape, same in by_shape.items() if shape
+        ]
         self.targets = [*self._plain, *(weight for _, same in self._alike for weight in same)]
 
         self._means = self._keep("mean", [torch.zeros_like(p) for p in self._plain])
@@ -76,9 +79,6 @@ class Optimiser(nn.Module):
         self._counts = self._keep("count", [p.new_zeros(()) for p in self._plain])
         sizes = [(same[0], sum(weight.numel() for weight in same)) for _, same in self._alike]
         self._momenta = self._keep("momentum", [like.new_zeros(size) for like, size in sizes])
-        # In a tensor, where a CUDA graph can read it. It is Adam's.
-        device = self.targets[0].device if self.targets else None
-        self._rate = torch.full((), settings.peak_rate, dtype=torch.float32, device=device)
 
     @torch.no_grad()
     def attach(self) -> None:
@@ -101,20 +101,16 @@ class Optimiser(nn.Module):
             self.register_buffer(f"{name}{number}", tensor)
         return tensors
 
-    def schedule(self, step: int) -> None:
-        """Set the rates for the run's step number `step`, counted from 0."""
+    @torch.no_grad()
+    def step(self, step: int) -> None:
+        """Use up the gradients, at the run's step number `step`, counted from 0."""
+        rate = self.settings.peak_rate
         if self.settings.optimiser == "muon":
             steps = self.settings.steps
             rising = (step + 1) / min(WARM_UP_STEPS, steps / 3)
-            share = min(1, rising, (steps - step) / (DECAYING_SHARE * steps))
-            self._rate.fill_(self.settings.peak_rate * share * ADAM_SHARE)
-
-    @torch.no_grad()
-    def step(self, step: int | None = None) -> None:
-        """Use up the gradients, at the rates of `step` or else those scheduled last."""
-        if step is not None:
-            self.schedule(step)
-        self._step_muon()
+            rate *= min(1, rising, (steps - step) / (DECAYING_SHARE * steps))
+            self._step_muon(rate)
+            rate *= ADAM_SHARE
         if self._plain:
             adam(
                 self._plain,
@@ -124,11 +120,10 @@ class Optimiser(nn.Module):
                 [],
                 self._counts,
                 fused=True,
-                capturable=self._rate.is_cuda,
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,
-                lr=self._rate,
+                lr=rate,
                 weight_decay=0.0,
                 eps=1e-8,
                 maximize=False,
@@ -136,7 +131,7 @@ class Optimiser(nn.Module):
         for weight in self.targets:
             weight.grad = _gradient(weight).zero_() if weight in self._joined else None
 
-    def _step_muon(self) -> None:
+    def _step_muon(self, rate: float) -> None:
         directions = []
         for (shape, same), momentum in zip(self._alike, self._momenta, strict=True):
             gradients = [_gradient(weight).flatten() for weight in same]
@@ -144,10 +139,9 @@ class Optimiser(nn.Module):
             momentum.lerp_(gradient, 1 - MOMENTUM)
             directions.append(gradient.lerp(momentum, MOMENTUM).view(-1, *shape))  # Nesterov's
         for (shape, same), update in zip(self._alike, orthogonalised(directions), strict=True):
-            factor = max(1, shape[0] / shape[1]) ** 0.5 / ADAM_SHARE
             parts = update.view(-1).split_with_sizes([weight.numel() for weight in same])
             for weight, part in zip(same, parts, strict=True):
-                weight.addcmul_(part.view_as(weight), self._rate, value=-factor)
+                weight.sub_(part.view_as(weight), alpha=rate * max(1, shape[0] / shape[1]) ** 0.5)
 
 
 def _gradient(weight: Tensor) -> Tensor:

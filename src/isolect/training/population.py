@@ -70,8 +70,8 @@ def train_population(
         return [(member_file(staging, k, number[a]), k) for a in trainer.agents for k in kinds]
 
     def resume(trainer: Trainer) -> None:
-        # A job may go on without the GPU that it began on, whose random values differ.
-        kind = f"state_{trainer.samples.device.type}_"
+        # A job may go on without the GPU that it began on, and then has other trainers.
+        kind = f"{type(trainer).__name__}_of{len(trainer.agents)}_{trainer.samples.device.type}_"
         path = member_file(staging, kind, number[trainer.agents[0]])
         states[trainer] = file = ResumeFile(path, "training state", SECONDS_BETWEEN_SAVES)
         if _is_whole(path, file.kind):

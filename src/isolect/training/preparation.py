@@ -128,18 +128,15 @@ def prepare_trainers(
             )
         chosen = np.random.default_rng(seeds[0]).permutation(len(validation))[:most_validation]
         validation = validation[chosen]
-    with explaining_lack_of_memory(settings):
+    with explaining_lack_of_memory(settings, at_once=1):
         samples = samples.to(device)
         validation = None if validation is None else validation.to(device)
     if together:
         return [Trainer(agents, samples, sets[0], settings, seeds[0], validation)]
-    kind = Trainer
-    if device.type == "cuda":
-        from isolect.accelerators.gpu.graphs import GraphTrainer
-
-        kind = GraphTrainer
     members = zip(agents, sets, seeds, strict=True)
-    return [kind([a], samples, rows, settings, s, validation, snapshots) for a, rows, s in members]
+    return _stacked(
+        [Trainer([a], samples, rows, settings, s, validation, snapshots) for a, rows, s in members]
+    )
 
 
 def _share_start(agents: Sequence[Agent], common: Agent, settings: TrainingSettings) -> None:
@@ -217,3 +214,23 @@ def _takes_channels_last(agent: Agent, batch: Tensor) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def _stacked(trainers: Sequence[Trainer]) -> Sequence[Trainer]:
+    """Lone agents in stacks, on a GPU or where `agents_at_once` asks; otherwise as they are."""
+    first = trainers[0]
+    agent, settings, samples = first.agents[0], first.settings, first.samples
+    agents = [trainer.agents[0] for trainer in trainers]
+    if not agent.channel.stackable or not has_plain_networks(agents):
+        return trainers
+    if samples.is_cpu and settings.agents_at_once in (None, 1):
+        return trainers  # the CPU's kernels take one agent, and are faster than any stack
+    if len(set(map(repr, agents))) > 1:
+        return trainers  # a builder drew their layers at random
+    from isolect.accelerators.gpu.memory import agents_that_fit
+    from isolect.accelerators.gpu.stack import Stack
+
+    most = settings.agents_at_once or agents_that_fit(agent, settings, samples.nbytes)
+    # Even stacks, since each size is compiled anew.
+    parts = np.array_split(np.arange(len(trainers)), -(-len(trainers) // most))
+    return [Stack([trainers[number] for number in part]) for part in parts]

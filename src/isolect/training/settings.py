@@ -40,8 +40,8 @@ class TrainingSettings(ChannelSettings):
     common_init: bool = False  # a control: every agent starts from the same weights
     common_share: Share = 1.0  # of those weights, chosen at random; the others are the agent's own
     common_part: Literal["all", "networks", "channel"] = "all"  # where those weights are
-    agents_at_once: Count | None = None  # on a GPU; None: what fits 8 GB
-    compile: bool = False  # on a GPU, kernels for this network, which pays in a long run
+    agents_at_once: Count | None = None  # in one stack; None: what fits 8 GB on a GPU, 1 on a CPU
+    compile: bool = False  # a stack's step, which pays off after some hundreds of steps
 
     def __post_init__(self) -> None:
         check_channel(self)

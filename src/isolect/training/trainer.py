@@ -3,7 +3,7 @@
 Every random draw follows from a seed and the step, so a resumed run needs no random state.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -76,6 +76,8 @@ class Trainer:
     does the host wait for the device.
     """
 
+    at_once = 1  # agents that one forward and backward pass trains
+
     def __init__(
         self,
         agents: Sequence[Agent],
@@ -131,7 +133,15 @@ class Trainer:
         for optimiser in chain(*self._optimisers):
             optimiser.attach()
         for adapter in adapters(self.agents):
-            adapter.in_training = fusing.split(adapter.network), self._accelerator(adapter)
+            accelerator: fusing.Accelerator | None = None
+            if adapter.on_kernels and self.samples.is_cpu:
+                learning = [weight for weight in adapter.parameters() if weight.requires_grad]
+                joined = all(weight.grad is not None for weight in learning)
+                in_place = joined and has_stock_networks(self.agents)
+                accelerator = (
+                    TiledSteps(keeps_memory=len(self.agents) == 1) if in_place else run_tiled
+                )
+            adapter.in_training = fusing.split(adapter.network), accelerator
 
     def train_step(self) -> None:
         first = self.step * len(self.agents)
@@ -140,11 +150,10 @@ class Trainer:
             self._train_pairing(next(self._coming), self._pairings[turn])
         self.step += 1
 
-    def steps_to_next_record(self) -> Iterator[None]:
-        """It pauses after each step, for others to take theirs."""
+    def train_to_next_record(self, after_step: Callable[[], None]) -> None:
         while True:
             self.train_step()
-            yield
+            after_step()
             if self.step in self._record_steps:
                 break
         self._record()
@@ -174,14 +183,6 @@ class Trainer:
             self.traces[int(number)][name] = rows
         self.step = facts["step"]
 
-    def _accelerator(self, adapter: Adapter) -> fusing.Accelerator | None:
-        if not (adapter.on_kernels and self.samples.is_cpu):
-            return None
-        learning = [weight for weight in adapter.parameters() if weight.requires_grad]
-        if all(weight.grad is not None for weight in learning) and has_stock_networks(self.agents):
-            return TiledSteps(keeps_memory=len(self.agents) == 1)
-        return run_tiled
-
     def _coming_batches(self) -> Iterator[Tensor]:
         """From the step at which it is first asked. Small batches are fetched several at a time."""
         count = max(1, _VALUES_AT_ONCE // (self.settings.batch_size * self.samples[0].numel()))
@@ -200,15 +201,11 @@ class Trainer:
             seed_globally(seed, self.samples.device)
 
     def _train_pairing(self, batch: Tensor, pairing: Sequence[int]) -> None:
-        losses = self._differentiate(batch, pairing)
-        for part in range(len(self._optimisers[0])):
-            self._optimisers[pairing[part]][part].step(self.step)
-        self._losses.append(torch.stack(losses).detach())
-
-    def _differentiate(self, batch: Tensor, pairing: Sequence[int]) -> Losses:
         losses = losses_on(batch, *(self.agents[number] for number in pairing))
         torch.add(losses.channel, losses.error, alpha=1 / self._variance).backward()
-        return losses
+        for part in range(len(self._optimisers[0])):
+            self._optimisers[pairing[part]][part].step(self.step)
+        self._losses += (part.detach() for part in losses)
 
     def _validation_loss(self, agent: Agent, samples: Tensor) -> Tensor:
         self._seed_draws(self.seed - 1)
@@ -219,7 +216,7 @@ class Trainer:
 
     def _measures(self) -> list[Measures]:
         """Each agent's `loss` and `channel_loss` since the last record, and any statistics."""
-        error, channel_loss = torch.stack(self._losses).mean(dim=0)
+        error, channel_loss = torch.stack(self._losses).view(-1, 2).mean(dim=0)
         # Among several agents, a channel may not have been drawn yet.
         statistics = self.agents[0].channel.statistics() if len(self.agents) == 1 else {}
         return [{"loss": error, "channel_loss": channel_loss, **statistics} for _ in self.agents]
