@@ -36,6 +36,12 @@ def make_images(folder, count, classes, size, colours):
         picture.save(folder / str(kind) / f"{number}.png")
 
 
+def own_network(shape, settings):
+    """Its strides round each side up to a multiple of 4, so the decoder's picture is resized."""
+    encoder, decoder = OWN_NETWORKS["BatchNorm"](shape, settings)
+    return encoder, decoder.append(torch.nn.Upsample(shape[:2]))
+
+
 def measure(folder, junction):
     seconds = {}
 
@@ -59,7 +65,7 @@ def measure(folder, junction):
     message = agents[0].speak(data.samples)
     sent = timed("library: all messages to bytes", message.to_bytes)
     timed("library: and back", isolect.Message.from_bytes, sent, agents[0])
-    isolect.register_network("own", OWN_NETWORKS["BatchNorm"])
+    isolect.register_network("own", own_network)
     for channel, changes in [
         *((name, {}) for name in ("fsq8", "rvq4", "gumbel1", "awgn10")),
         ("vq8", {"network": "own", "optimiser": "muon"}),
