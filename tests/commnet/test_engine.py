@@ -185,6 +185,23 @@ def test_a_product_can_be_differentiated_twice():
     torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("twice", [False, True])
+def test_the_lstm_step_has_the_values_and_gradients_of_torchs_cell(twice):
+    gates, memory = torch.randn(6, 20, requires_grad=True), torch.randn(6, 5, requires_grad=True)
+    cell = torch.nn.LSTMCell(20, 5, bias=False).requires_grad_(False)
+    cell.weight_ih.copy_(torch.eye(20).view(4, 5, 20)[[0, 1, 3, 2]].flatten(0, 1))  # its order
+
+    def gradients(hidden, new):
+        loss = (hidden * new).sum() + new.sum()
+        first = torch.autograd.grad(loss, [gates, memory], create_graph=twice, retain_graph=True)
+        again = sum(d.square().sum() for d in first) if twice else loss
+        return hidden, new, first, torch.autograd.grad(again, [gates, memory])
+
+    found = gradients(*operators.LSTMStep.apply(gates, memory))
+    wanted = gradients(*cell(gates, (torch.zeros(6, 5), memory)))
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
+
+
 def test_a_feature_past_the_table_is_refused():
     with pytest.raises(IndexError, match="below 3"):
         operators.SumOfRows.apply(torch.tensor([[2**32]]), torch.zeros(3, 2))

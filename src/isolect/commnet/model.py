@@ -245,9 +245,7 @@ class CommNet(nn.Module):
         mixed = operators.product(both, self.mix[mix])
         memory = state.memory
         if self.settings.module == "lstm":
-            write, keep, show, content = (given + mixed).chunk(4, -1)
-            memory = keep.sigmoid() * memory + write.sigmoid() * content.tanh()
-            hidden = show.sigmoid() * memory.tanh()
+            hidden, memory = operators.lstm(given + mixed, memory)
         elif self.settings.module == "gru":
             split = 2 * self.settings.hidden
             reset, keep = (given + mixed)[..., :split].sigmoid().chunk(2, -1)

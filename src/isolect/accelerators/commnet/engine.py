@@ -21,7 +21,7 @@ from isolect.commnet.settings import RunSettings
 from isolect.commnet.tasks.base import Environment
 
 # `model_checksum()` when the engine last passed its tests against the model.
-CHECKSUM = 3028733750
+CHECKSUM = 583943855
 
 # Given the gradients of the states, of the symbols' log probabilities and of the channel's loss,
 # adds to the first half of the states' what came back through the second.

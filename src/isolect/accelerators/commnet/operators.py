@@ -1,4 +1,4 @@
-"""The engine's two costliest kernels as autograd functions, for the parts of CommNet that a
+"""The engine's costliest kernels as autograd functions, for the parts of CommNet that a
 changed model inherits."""
 
 from collections.abc import Iterator
@@ -72,6 +72,48 @@ class SumOfRows(torch.autograd.Function):
         d_table, d_bias = d_out.new_zeros(ctx.shape), np.zeros(ctx.shape[1], "f4")
         kernels.embed_backward(ctx.features, d_table.numpy(), d_bias, _packed(d_out))
         return None, d_table
+
+
+class LSTMStep(torch.autograd.Function):
+    """`_lstm`, for matrices."""
+
+    @staticmethod
+    def forward(ctx: Any, gates: Tensor, old: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(gates, old)
+        ctx.rows = np.arange(len(old))
+        hidden, memory = old.new_empty(old.shape), old.new_empty(old.shape)
+        # sigmoid(x) = (1 + tanh(x / 2)) / 2
+        halved = _packed(gates) * np.repeat(np.array([0.5, 0.5, 0.5, 1], "f4"), old.shape[1])
+        ctx.blocks = np.tanh(halved, out=halved).reshape(len(old), 4, old.shape[1])
+        kernels.lstm_memory(ctx.blocks, _packed(old), ctx.rows, memory.numpy())
+        ctx.squashed = np.tanh(memory.numpy())
+        kernels.lstm_hidden(ctx.blocks, ctx.squashed, hidden.numpy())
+        return hidden, memory
+
+    @staticmethod
+    def backward(ctx: Any, d_hidden: Tensor, d_memory: Tensor) -> tuple[Tensor, ...]:
+        gates, old = ctx.saved_tensors
+        if torch.is_grad_enabled():  # these gradients are to be differentiated in turn
+            return torch.func.vjp(_lstm, gates, old)[1]((d_hidden, d_memory))
+        d_gates, d_old = ctx.blocks.copy(), d_memory.numpy().copy()
+        kernels.lstm_backward(
+            d_gates, ctx.squashed, _packed(old), ctx.rows, _packed(d_hidden), d_old
+        )
+        return torch.from_numpy(d_gates).flatten(1), torch.from_numpy(d_old)
+
+
+def _lstm(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    write, keep, show, content = gates.chunk(4, -1)
+    memory = keep.sigmoid() * memory + write.sigmoid() * content.tanh()
+    return show.sigmoid() * memory.tanh(), memory
+
+
+def lstm(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    """The new hidden state and memory, from the four gates' inputs side by side."""
+    if gates.shape != (*memory.shape[:-1], 4 * memory.shape[-1]) or not fit(gates, memory):
+        return _lstm(gates, memory)
+    hidden, new = LSTMStep.apply(gates.flatten(0, -2), memory.flatten(0, -2))
+    return hidden.view_as(memory), new.view_as(memory)
 
 
 def product(vectors: Tensor, matrix: Tensor) -> Tensor:
