@@ -6,14 +6,12 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import wraps
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.dataclasses import dataclass
 
 from isolect.errors import IsolectError
-
-T = TypeVar("T")
 
 
 def _as_number(value: Any) -> Any:
@@ -66,7 +64,7 @@ def explained(known: Collection[str]) -> Iterator[None]:
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-def checked(cls: type[T]) -> type[T]:
+def checked[T](cls: type[T]) -> type[T]:
     """A frozen dataclass whose annotations are enforced. Other checks go in __post_init__."""
     made: Any = dataclass(cls, frozen=True, kw_only=True, config=ConfigDict(extra="forbid"))
     validate = made.__init__

@@ -74,7 +74,7 @@ def test_small_changes_to_code_change_its_hash(old, new, tmp_path):
     assert hash_of(EXAMPLE, tmp_path) != hash_of(EXAMPLE.replace(old, new, 1), tmp_path)
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("version", ["3.14", "3.15"])
 def test_every_python_gives_the_same_hashes(version, tmp_path):
     found = [*Path.home().glob(f".pyenv/versions/{version}*/bin/python")]
     if not (python := found[0] if found else shutil.which(f"python{version}")):

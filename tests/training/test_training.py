@@ -123,7 +123,7 @@ def test_threads_change_nothing_and_global_state_is_left_alone(digits, channel, 
             assert (torch.tensor(1e-39) * 2).item() > 0  # denormals are not being flushed
     finally:
         torch.set_num_threads(threads)
-    assert all(map(same, *results))
+    assert all(map(same, *results, strict=True))
 
 
 def test_steps_are_adam_on_the_error_over_the_variance(digits):

@@ -68,7 +68,7 @@ class Agent(nn.Module):
         decoder: nn.Module,
         sample_shape: Shape,
         channel: Channel | None = None,
-    ) -> "Agent":
+    ) -> Agent:
         """Wrap your own trained modules, which are used in place and never changed.
 
         The encoder takes floats on a 0..1 scale, as (n, channels, height, width) or (n, columns),
@@ -158,14 +158,14 @@ class Agent(nn.Module):
         pixels = _PIXELS_AT_ONCE if self.device.type == "cpu" else _PIXELS_TO_FILL_A_GPU
         return 16 * max(1, pixels // 16 // max(height * width, 16))
 
-    def in_plain_torch(self) -> "Agent":
+    def in_plain_torch(self) -> Agent:
         """Use torch's float32 layers: slower, but torch.func and second derivatives work."""
         for module in self.modules():
             if isinstance(module, Adapter):
                 module.in_bfloat16 = False
         return self.without_kernels()
 
-    def without_kernels(self) -> "Agent":
+    def without_kernels(self) -> Agent:
         """Run on the CPU the code that any other device runs."""
         for module in self.modules():
             if isinstance(module, Adapter | Channel):

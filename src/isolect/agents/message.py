@@ -78,7 +78,7 @@ class Message:
     @classmethod
     def from_transmissions(
         cls, channel: Channel, sent: Sequence[Transmission], fingerprint: str = ""
-    ) -> "Message":
+    ) -> Message:
         """Join what `channel` returned, in evaluation mode, for one batch after another."""
         check_transmission(channel, sent[0])
         indices = [part.indices.long() for part in sent if part.indices is not None]
@@ -89,12 +89,12 @@ class Message:
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: int | slice | Tensor | np.ndarray | list[int]) -> "Message":
+    def __getitem__(self, rows: int | slice | Tensor | np.ndarray | list[int]) -> Message:
         rows = [rows] if isinstance(rows, int | np.integer) else rows
         indices = None if self.indices is None else self.indices[rows]
         return replace(self, vectors=self.vectors[rows], indices=indices)
 
-    def to(self, device: torch.device | str) -> "Message":
+    def to(self, device: torch.device | str) -> Message:
         """On `device`, in float32."""
         indices = None if self.indices is None else self.indices.to(device)
         return replace(self, vectors=self.vectors.to(device, torch.float32), indices=indices)
@@ -132,7 +132,7 @@ class Message:
     def _values(self) -> Tensor:
         return self.vectors[..., : self.rate.values].detach().float()
 
-    def rounded(self, value_bits: int = 8, like: "Message | None" = None) -> "Message":
+    def rounded(self, value_bits: int = 8, like: Message | None = None) -> Message:
         """With each continuous value on one of 2**value_bits levels. 32 leaves values exact.
 
         The levels span the values of `like`, by default this message's own. Others are clipped.
@@ -151,7 +151,7 @@ class Message:
         vectors[..., : self.rate.values] = rounding.values(rounding.levels(self._values))
         return replace(self, vectors=vectors, rounding=rounding)
 
-    def flipped(self, flip_rate: float, generator: torch.Generator | None = None) -> "Message":
+    def flipped(self, flip_rate: float, generator: torch.Generator | None = None) -> Message:
         """What arrives if each bit of the indices and levels flips with chance `flip_rate`."""
         if not 0 <= flip_rate <= 1:
             raise IsolectError(f"flip_rate={flip_rate}: use a chance from 0 to 1.")
@@ -220,7 +220,7 @@ class Message:
         *,
         fingerprint: str | None = None,
         max_values: int = MAX_VALUES,
-    ) -> "Message":
+    ) -> Message:
         """Undo `to_bytes`, refusing damage, another speaker and more than `max_values` values.
 
         `codebook` reads the indices, if there are any: it is the speaker, its channel, its

@@ -63,13 +63,13 @@ class Codebook:
     codes: Tensor | None = field(default=None, repr=False)  # the channel's own `codebook`
 
     @classmethod
-    def of_channel(cls, channel: Channel) -> "Codebook":
+    def of_channel(cls, channel: Channel) -> Codebook:
         rate, codes = channel.vector_rate, getattr(channel, "codebook", None)
         decoder = partial(_decode_with, channel) if rate.alphabet else None
         return cls(channel.dim, rate, decoder, codes if isinstance(codes, Tensor) else None)
 
     @classmethod
-    def of_codes(cls, codes: Any, tokens: int, values: int = 0, dim: int = 0) -> "Codebook":
+    def of_codes(cls, codes: Any, tokens: int, values: int = 0, dim: int = 0) -> Codebook:
         """`values` floats, `tokens` rows of `codes` (L, d) side by side, then zeros up to `dim`.
 
         Codes (tokens, L, d) are stages, whose rows add up.
@@ -131,7 +131,7 @@ class Codebook:
         return sizes + (b"" if rate.snr_db is None else np.array(rate.snr_db, "<f8").tobytes())
 
     @classmethod
-    def read_header(cls, reader: Reader) -> "Codebook":
+    def read_header(cls, reader: Reader) -> Codebook:
         dim, values, uses, count = reader.integers(4)
         _check_limits(dim, count, 1)
         runs = reader.integers(2 * count)
@@ -153,7 +153,7 @@ class Codebook:
         return seal(_TAG, b"".join(body))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Codebook":
+    def from_bytes(cls, data: bytes) -> Codebook:
         reader = Reader(unseal(data, _TAG, "codebook"), "codebook")
         bare, (count,) = cls.read_header(reader), reader.integers(1)
         dim, alphabet = bare.dim, bare.rate.alphabet

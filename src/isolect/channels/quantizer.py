@@ -232,7 +232,7 @@ class MultiTokenQuantizer(Channel):
                 f"{self._calls.maxlen}. Call backward sooner, or keep it out of the checkpoint."
             )
         search, parts = _searcher(self._on_kernels), by_token(segments, len(call.searched))
-        return interleave(list(map(search, parts, call.searched)))
+        return interleave(list(map(search, parts, call.searched, strict=True)))
 
 
 def _searcher(on_kernels: bool) -> Search:

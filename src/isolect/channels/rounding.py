@@ -16,7 +16,7 @@ class Rounding(NamedTuple):
     bits: int
 
     @classmethod
-    def fitted(cls, values: Tensor, bits: int) -> "Rounding":
+    def fitted(cls, values: Tensor, bits: int) -> Rounding:
         """Ranges for `values` (rows, values). Few levels do best by giving up the tails."""
         low, high = values.amin(dim=0), values.amax(dim=0)
         if bits >= 8:

@@ -34,7 +34,7 @@ def transient_steps(recipe: str, tokens: int, decay: float) -> float:
 def since_transient(distances: pd.DataFrame) -> pd.DataFrame:
     """Fig. 13's later records, with each distance's relative change since the first of them."""
     rows = with_tokens(distances).sort_values("step", kind="stable")
-    ends = list(map(transient_steps, rows["recipe"], rows["tokens"], rows["decay"]))
+    ends = list(map(transient_steps, rows["recipe"], rows["tokens"], rows["decay"], strict=True))
     rows = rows[rows["step"] > ends]
     measures = ["eq5_distance", "shape_distance"]
     first = rows.groupby(["recipe", "channel", "seed"])[measures].transform("first")

@@ -39,7 +39,7 @@ class Run:
     def restore(self, path: PathLike, arrays: Arrays, optimiser: Any = None) -> None:
         try:
             fits = not restore(arrays, self.net, optimiser)
-        except (KeyError, RuntimeError):
+        except KeyError, RuntimeError:
             fits = False
         if not fits:
             raise IsolectError(

@@ -32,7 +32,7 @@ class Dataset:
         names: Sequence[str] | None = None,
         is_test: np.ndarray | None = None,
         notes: Sequence[str] = (),
-    ) -> "Dataset":
+    ) -> Dataset:
         """Classes are the sorted labels or, if given, the `names` that the labels count."""
         numbers = np.asarray(labels)
         if names is None:
@@ -48,7 +48,7 @@ class Dataset:
             notes=tuple(notes),
         )
 
-    def select(self, rows: np.ndarray) -> "Dataset":
+    def select(self, rows: np.ndarray) -> Dataset:
         return replace(self, **{name: getattr(self, name)[rows] for name in ("samples", *_INDEX)})
 
 

@@ -29,7 +29,7 @@ class Split:
     @classmethod
     def from_parts(
         cls, private: Sequence[np.ndarray], shared: np.ndarray, validation: np.ndarray
-    ) -> "Split":
+    ) -> Split:
         train = [np.sort(np.concatenate([own, shared])) for own in private]
         reached = len(shared) * len(train) / sum(map(len, train))
         return cls(train, np.sort(validation), np.sort(shared), reached)

@@ -35,7 +35,7 @@ def decode(data: bytes, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
             image = Image.open(io.BytesIO(data), formats=[name])
             if image.size == (shape[1], shape[0]):
                 return np.asarray(image.convert("L" if shape[2] == 1 else "RGB")).reshape(shape)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    except OSError, SyntaxError, ValueError, Image.DecompressionBombError:
         pass
     return None
 

@@ -20,12 +20,11 @@ from isolect.errors import IsolectError
 from isolect.settings import Count, Share, Whole, explained, matching
 from isolect.training.settings import TrainingSettings
 
-T = TypeVar("T")
-
 CONFIG_FILE = Path("config.yaml")
+T = TypeVar("T")  # a `type` statement would put unreadable names in the schema
 
 
-def _different(values: list[T]) -> list[T]:
+def _different[T](values: list[T]) -> list[T]:
     if not values or len(set(values)) < len(values):
         raise ValueError("use a list of one or more different values")
     return values

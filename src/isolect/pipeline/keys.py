@@ -134,14 +134,12 @@ def _nodes_that_run(tree: ast.AST) -> Iterator[ast.AST]:
 
 
 def _canonical(node: Any) -> Any:
-    """Like `ast.dump`, less the empty fields and pieces of f-strings in which versions differ."""
+    """Like `ast.dump`, less the empty fields, in which versions differ."""
     if isinstance(node, list):
         return [_canonical(item) for item in node if not _is_docstring(item)]
     if isinstance(node, ast.Constant) or not isinstance(node, ast.AST):
         return ascii(getattr(node, "value", node))
     fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
-    if isinstance(node, ast.JoinedStr):
-        fields = {"values": [part for part in node.values if getattr(part, "value", None) != ""]}
     described = {name: text for name, value in fields.items() if (text := _canonical(value))}
     return [type(node).__name__, described]
 

@@ -4,15 +4,13 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from isolect.agents.networks import network_modules, register_network
 from isolect.channels.lookup import channel_modules, register_channel
 from isolect.data.lookup import Source, own_source, source
 from isolect.pipeline.tasks import Task
 from isolect.training.settings import ROUNDING_ONLY, TrainingSettings, settings_at
-
-T = TypeVar("T")
 
 OVERLAPS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 FEW_OVERLAPS = (0.1, 0.5, 0.9)
@@ -54,7 +52,7 @@ class Plan:
         self._sources: dict[str, Source] = {}
         register_own(config)
 
-    def thin(self, sweep: Iterable[T]) -> list[T]:
+    def thin[T](self, sweep: Iterable[T]) -> list[T]:
         """The whole sweep, or at smoke scale only its two ends."""
         values = list(sweep)
         return [values[0], values[-1]] if self.smoke and len(values) > 2 else values

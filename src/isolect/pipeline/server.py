@@ -28,7 +28,7 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 _WITH_KERNELS = {"isolect.accelerators.cpu.tiled", "isolect.channels.search"}
 
 
-def start() -> "subprocess.Popen[bytes] | None":
+def start() -> subprocess.Popen[bytes] | None:
     """Keep the result: the server ends when its input closes. None if there can be no socket."""
     with socket.socket(socket.AF_UNIX) as listener:
         try:  # a folder of this user's alone, and not in TMPDIR, whose path may not fit

@@ -16,7 +16,7 @@ class Task:
     rule: str  # the kind of job; Snakemake finds its rule by the output's path
     step: str  # "module:function"
     output: str  # a path below results/, with {key} in it
-    inputs: Mapping[str, "Task | Sequence[Task] | Mapping[str, Task]"] = field(default_factory=dict)
+    inputs: Mapping[str, Task | Sequence[Task] | Mapping[str, Task]] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)  # JSON values
     code: Sequence[str] = ()  # each "module" or "module:function" that the step loads by name
     labels: Mapping[str, Any] = field(default_factory=dict)  # columns for its rows; not keyed
@@ -65,7 +65,7 @@ class Task:
             "output": self.path,
         }
 
-    def upstream(self) -> Iterator["Task"]:
+    def upstream(self) -> Iterator[Task]:
         for given in self.inputs.values():
             yield from listed(given)
 

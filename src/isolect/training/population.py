@@ -23,7 +23,7 @@ VALIDATION_SAMPLES = 256  # scored at each record
 def _is_whole(path: Path, kind: str) -> bool:
     try:
         read_arrays(path, kind)
-    except (IsolectError, FileNotFoundError):
+    except IsolectError, FileNotFoundError:
         return False
     return True
 

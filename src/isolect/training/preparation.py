@@ -178,7 +178,7 @@ def _check_weights(agents: Sequence[Agent], settings: TrainingSettings) -> None:
     # Even a lone agent is compared with another, since strangers may come from separate calls.
     other = agents[1] if agents[1:] else build_agent(first.sample_shape, first.settings, 0)
     ours, theirs = ([w for n in adapters([a]) for w in n.parameters()] for a in (first, other))
-    if ours and all(map(torch.equal, ours, theirs)) and not settings.starts_alike:
+    if ours and all(map(torch.equal, ours, theirs, strict=False)) and not settings.starts_alike:
         raise IsolectError(
             f"The network {settings.network} gives every agent the same first weights, which can "
             "fake understanding. Do not set a seed in its builder or, if you mean all to start "

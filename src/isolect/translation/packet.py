@@ -78,7 +78,7 @@ class Packet:
         return anchors
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Packet":
+    def from_bytes(cls, data: bytes) -> Packet:
         """Nothing larger than the bytes is allocated until the sizes have been checked."""
         reader = Reader(unseal(data, _TAG, "packet"), "packet")
         rank, style, zoom, has_tint, has_picks, tables_coded, vectors_coded = reader.take(7)

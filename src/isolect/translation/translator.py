@@ -155,7 +155,7 @@ class Translator(nn.Module):
         write_arrays(path, "translator", arrays, settings)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Translator":
+    def load(cls, path: PathLike) -> Translator:
         arrays, settings = read_arrays(path, "translator")
         if "codebook" in arrays:
             settings["codebook"] = Codebook.from_bytes(arrays.pop("codebook").tobytes())

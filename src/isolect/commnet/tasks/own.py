@@ -162,7 +162,7 @@ def _check_spaces(name: Any, sees: spaces.Space, does: spaces.Space) -> None:
         )
     try:
         fits = sees.is_np_flattenable and not isinstance(sees, spaces.Text)
-    except (AttributeError, NotImplementedError):
+    except AttributeError, NotImplementedError:
         fits = False
     if not fits or spaces.flatdim(sees) > MOST_INPUTS:
         raise IsolectError(

@@ -85,7 +85,7 @@ def _factor(images: np.ndarray, where: str, notes: list[str]) -> float:
         if low >= 0 and high <= 255:
             return 255.0 if high <= 1 else 1.0
         names = (f"Image {k} of {where}" for k in range(len(images)))
-        return 256 / 2 ** bit_depth(list(map(Brightness.of, images, names)), notes)
+        return 256 / 2 ** bit_depth(list(map(Brightness.of, images, names, strict=True)), notes)
     if low >= -1e-3 and high <= 1 + 1e-3:
         return 255.0
     # Anything else with small or negative values has been standardised in a way we cannot undo.

@@ -39,7 +39,7 @@ class Labels:
     names: list[str]
 
     @classmethod
-    def absent(cls, count: int, where: object) -> "Labels":
+    def absent(cls, count: int, where: object) -> Labels:
         """One class for all, until the samples are dealt to parties."""
         _check_count(count, where)
         return cls(np.zeros(count, int), ["all"])

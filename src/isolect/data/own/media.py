@@ -30,7 +30,7 @@ class Brightness(NamedTuple):
     name: str
 
     @classmethod
-    def of(cls, pixels: np.ndarray, name: str) -> "Brightness":
+    def of(cls, pixels: np.ndarray, name: str) -> Brightness:
         if pixels.min() < 0 or float(pixels.max()) >= 2**16:
             raise IsolectError(f"{name} has pixels outside 0..65535. Scale them to 8 or 16 bits.")
         spots = np.atleast_3d(pixels).max(axis=2).ravel()
