@@ -24,6 +24,8 @@ from isolect.pipeline.keys import is_ours
 from isolect.provenance.manifest import environment
 
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+# A process that forks must have one thread, and Arrow's allocator would start another.
+_NO_ARROW_THREAD = {"JE_ARROW_MALLOC_CONF": "background_thread:false"}
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _WITH_KERNELS = {"isolect.accelerators.cpu.tiled", "isolect.channels.search"}
 
@@ -45,7 +47,7 @@ def start() -> subprocess.Popen[bytes] | None:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[listener.fileno()],
-                env={**os.environ, **dict.fromkeys(_THREADS, "1")},
+                env=os.environ | dict.fromkeys(_THREADS, "1") | _NO_ARROW_THREAD,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, usual)
