@@ -169,6 +169,7 @@ def hub(monkeypatch):
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 10)  # not the machine's
     real = huggingface_hub.hf_hub_download
 
     def hub(server):

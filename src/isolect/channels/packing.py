@@ -89,7 +89,7 @@ def unpack(data: bytes | memoryview, rows: int, alphabet: Sequence[int]) -> np.n
 
 
 def _outside(symbols: np.ndarray, alphabet: Sequence[int]) -> bool:
-    return bool(symbols.size) and (symbols.min() < 0 or (symbols.max(axis=0) >= alphabet).any())
+    return bool(symbols.size and (symbols.min() < 0 or (symbols.max(axis=0) >= alphabet).any()))
 
 
 def _countable(alphabet: Sequence[int]) -> bool:

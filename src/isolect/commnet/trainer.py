@@ -172,7 +172,7 @@ class Learner:
                 "team_return": rollout.rewards.mean(2).sum(0),
                 "arrivals": (rollout.joined & rollout.alive).sum((0, 2)),
             }
-            batches.append(list(found.values()))
+            batches.append(np.array(list(found.values())))
         means = np.hstack(batches)[:, :episodes].mean(1).tolist()
         return dict(zip(found, means, strict=True), episodes=episodes)
 

@@ -233,4 +233,4 @@ def _stacked(trainers: Sequence[Trainer]) -> Sequence[Trainer]:
     most = settings.agents_at_once or agents_that_fit(agent, settings, samples.nbytes)
     # Even stacks, since each size is compiled anew.
     parts = np.array_split(np.arange(len(trainers)), -(-len(trainers) // most))
-    return [Stack([trainers[number] for number in part]) for part in parts]
+    return [Stack([trainers[number] for number in part.tolist()]) for part in parts]
