@@ -74,7 +74,7 @@ class Project:
             raise
         output = re.sub(r"(?s)SNAKEMAKE\n=+.*?\n\n", "", output)
         assert process.returncode == exits, output
-        assert "Traceback" not in output and "DeprecationWarning" not in output, output
+        assert not re.search("Traceback|DeprecationWarning|resource_tracker", output), output
         return output
 
     def refusal(self, *command):

@@ -1,6 +1,7 @@
 """Bad settings, crashes and damaged files."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -50,8 +51,9 @@ def test_the_same_command_finishes_after_each_kind_of_stop(empty, original):
         output = run.communicate(timeout=60)[0]  # ends only when no process holds the pipe
         assert run.returncode != 0
         assert "Traceback" not in output and "lack of memory" not in output, output
-        # A job is finished once Snakemake has seen it end, as it has all but the latest.
-        indexes = sorted(empty.files(POPULATIONS), key=lambda file: file.stat().st_mtime)[:-1]
+        # A job is finished once Snakemake has seen it end. Its file may be there sooner.
+        jobs = re.findall(r"output: (\S+population.json)\n.*\n +jobid: (\d+)", output)
+        indexes = [empty / file for file, job in jobs if f"Finished jobid: {job} " in output]
         finished = {file: file.stat().st_mtime_ns for file in indexes} | finished
     empty.run(*command)
     assert len(finished) >= 3

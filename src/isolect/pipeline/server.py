@@ -18,6 +18,8 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+from tqdm import tqdm
+
 from isolect.pipeline import step
 from isolect.pipeline.client import SERVER
 from isolect.pipeline.keys import is_ours
@@ -58,6 +60,7 @@ def serve(listener: socket.socket) -> None:
         signal.signal(ignored, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
     environment()
+    tqdm.set_lock(threading.RLock())  # its own would start a tracker process in every job
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as connection, suppress(ValueError, OSError):
             (console,) = socket.recv_fds(connection, 1, 1)[1]
