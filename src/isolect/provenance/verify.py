@@ -50,7 +50,8 @@ def find_faults() -> tuple[int, list[Fault]]:
         raise IsolectError(
             f"There is no {manifest.MANIFEST} here. Run the workflow first, in a project's folder."
         )
-    for file, (sha, job) in tqdm(sorted(expected.items()), unit="file", delay=2, leave=False):
+    shown = tqdm(sorted(expected.items()), unit="file", delay=2, leave=False, disable=None)
+    for file, (sha, job) in shown:
         if state := manifest.fault(Path(file), sha):
             faults.append(Fault(file, state, job))
     return len(expected), faults
