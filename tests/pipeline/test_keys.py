@@ -74,6 +74,11 @@ def test_small_changes_to_code_change_its_hash(old, new, tmp_path):
     assert hash_of(EXAMPLE, tmp_path) != hash_of(EXAMPLE.replace(old, new, 1), tmp_path)
 
 
+def test_matching_none_false_and_true_are_different_code(tmp_path):
+    texts = [f"match x:\n    case {value}: pass\n" for value in (None, False, True)]
+    assert len({hash_of(text, tmp_path) for text in texts}) == 3
+
+
 @pytest.mark.parametrize("version", ["3.14", "3.15"])
 def test_every_python_gives_the_same_hashes(version, tmp_path):
     found = [*Path.home().glob(f".pyenv/versions/{version}*/bin/python")]

@@ -139,7 +139,8 @@ def _canonical(node: Any) -> Any:
         return [_canonical(item) for item in node if not _is_docstring(item)]
     if isinstance(node, ast.Constant) or not isinstance(node, ast.AST):
         return ascii(getattr(node, "value", node))
-    fields = {name: value for name, value in ast.iter_fields(node) if value}
+    # False is not empty: `case False` differs from `case None`.
+    fields = {name: value for name, value in ast.iter_fields(node) if value or value is False}
     described = {name: text for name, value in fields.items() if (text := _canonical(value))}
     return [type(node).__name__, described]
 
