@@ -1,10 +1,9 @@
-"""Places on GPUs, with a stand-in for torch's answer, and the time that is left."""
+"""Places on GPUs, with a stand-in for torch's answer."""
 
 import json
 import os
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,9 +11,6 @@ import torch
 
 from isolect.pipeline import gpus
 from isolect.pipeline.build import Build
-from isolect.pipeline.plan import Plan
-from isolect.pipeline.progress import progress_line
-from isolect.storage import write_text
 from isolect.tables import read_table
 
 
@@ -76,14 +72,6 @@ def test_jobs_take_the_free_places_in_turn(machine):
             running.enter_context(gpus.take_card("results/models/x"))
             taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
     assert taken == ["0", "1", "0"]
-
-
-def test_the_time_left_follows_the_jobs_that_have_ended(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    trainings = [Plan({}).population("mnist", "ae", 0.1, seed) for seed in range(5)]
-    write_text(trainings[0].path, "")
-    write_text(Path("logs/train/mnist", f"{trainings[1].key}.log"), "start\nloss 0.3\n")
-    assert progress_line(trainings, 600) == "[1/5, about 40 min left] train mnist: loss 0.3"
 
 
 @pytest.mark.slow

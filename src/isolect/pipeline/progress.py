@@ -1,6 +1,7 @@
 """Lines that say how far a run is, and how long the rest will take."""
 
 import math
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -10,11 +11,17 @@ from pathlib import Path
 from isolect.pipeline.tasks import Task
 
 SECONDS_BETWEEN_LINES = 10
-_FLAT_SECONDS = {"draw": 1.0, "animate": 3.0, "report": 1.0, "train_commnet": 30.0}
+_FLAT_SECONDS = {"draw": 1.0, "animate": 3.0, "report": 1.0}
+_COMMNET_STEPS_PER_SECOND = 60_000
+_USUAL_CLASSES = 10
 
 
-def expected_seconds(task: Task, classes: int = 10, shape: Sequence[int] = (28, 28, 1)) -> float:
+def expected_seconds(
+    task: Task, classes: int = _USUAL_CLASSES, shape: Sequence[int] = (28, 28, 1)
+) -> float:
     """The rough cost on one CPU core with bfloat16, for samples of this shape."""
+    if task.rule == "train_commnet":
+        return 0.1 + task.params["settings"]["env_steps"] / _COMMNET_STEPS_PER_SECOND
     population = task.inputs.get("population", task)
     if not isinstance(population, Task) or population.rule != "train":
         return _FLAT_SECONDS.get(task.rule, 0.1)
@@ -40,17 +47,40 @@ def duration(seconds: float) -> str:
 def progress_line(tasks: Sequence[Task], seconds: float) -> str:
     """How far these tasks are after so long, with the last line that any of them has logged."""
     left = {task.key: task for task in tasks if not Path(task.path).exists()}
+    texts, since = {}, time.time() - seconds  # older logs are of a run that was stopped
+    with suppress(OSError):  # Snakemake deletes a log as its job starts
+        times = {
+            log: log.stat().st_mtime for log in Path("logs").rglob("*.log") if log.stem in left
+        }
+        logs = sorted((log for log in times if times[log] >= since), key=times.__getitem__)
+        texts = {log: log.read_text(errors="replace") for log in logs}
     to_come = sum(map(expected_seconds, left.values()))
     done = sum(map(expected_seconds, tasks)) - to_come
-    # Until a job that takes a while has ended, only the rough costs are known.
+    for log, text in texts.items():
+        cost, (first, last) = expected_seconds(left[log.stem]), _shares(left[log.stem], text)
+        to_come -= cost * last
+        done += cost * (last - first)  # a resumed job did the rest in an earlier run
+    # Until some work that takes a while is done, only the rough costs are known.
     estimate = to_come * seconds / done if done > min(to_come / 20, 5) else to_come
     line = f"[{len(tasks) - len(left)}/{len(tasks)}, about {duration(estimate)} left]"
-    with suppress(OSError, ValueError, IndexError):
-        logs = [log for log in Path("logs").rglob("*.log") if log.stem in left]
-        log = max(logs, key=lambda file: file.stat().st_mtime)
-        latest = log.read_text(errors="replace").strip().splitlines()[1:] or ["running"]
+    if texts:
+        log, text = texts.popitem()
+        latest = text.strip().splitlines()[1:] or ["running"]
         line += f" {' '.join(log.parts[1:-1])}: {latest[-1].strip()}"
     return line
+
+
+def _shares(task: Task, log: str) -> tuple[float, float]:
+    """How much of a training was done as its log began, and how much is now."""
+    if task.rule == "train":
+        steps = re.findall(r"^agent (\d+), step (\d+) of", log, re.MULTILINE)
+        first, last = (sum(map(int, dict(each).values())) for each in (steps[::-1], steps))
+        agents = max(task.params["agents"] or _USUAL_CLASSES, len(dict(steps)))
+        total = agents * task.params["settings"]["steps"]
+        return first / total, last / total
+    if task.rule == "train_commnet" and (percents := re.findall(r"(\d+)%\|", log)):
+        return int(percents[0]) / 100, int(percents[-1]) / 100
+    return 0, 0
 
 
 def failure(log: Path) -> str:
