@@ -163,9 +163,9 @@ def draw_strangers(table: pd.DataFrame) -> Figure:
         ax.plot(places, rows.score, marker, color=colour, mew=0, ms=4.5, alpha=0.85, label=name)
         text = {"textcoords": "offset points", "ha": "center", "size": 5.5, "color": colour}
         for place, seeds in rows.groupby(places):
-            ax.annotate(
-                f"{100 * seeds.score.mean():.1f}", (place, seeds.score.max()), (0, 5), **text
-            )
+            mean = 100 * seeds.score.mean()
+            short = f"{mean:.{int(mean < 9.95)}f}"  # a third digit would touch its neighbour
+            ax.annotate(short, (place, seeds.score.max()), (0, 5), **text)
             if "cars_through" in seeds:
                 ax.annotate(f"{seeds.cars_through.mean():.1f}", (place, 0), (0, 3), **text)
     score_axis(ax, table)
