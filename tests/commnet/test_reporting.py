@@ -63,7 +63,7 @@ def test_figures_show_our_means_and_mark_the_published_ones():
     legend = commnet_scores.draw_bits(table).legends[0]
     assert "vq4: 10%" in [text.get_text() for text in legend.texts]
     teams = commnet_scores.draw_strangers(table.assign(team="strangers")).axes[0]
-    assert [text.get_text() for text in teams.texts] == ["60.0", "10.0", "1.0"]
+    assert [text.get_text() for text in teams.texts] == ["60", "10", "1.0"]
 
 
 def test_the_paper_scale_plans_every_published_run_with_the_published_method():
