@@ -20,7 +20,7 @@ def project(tmp_path, monkeypatch):
 
 
 def log(task, text):
-    file = Path("logs", task.rule, f"{task.key}.log")
+    file = Path("logs", task.rule, "mnist", f"{task.key}.log")
     write_text(file, f"start\n{text}")
     return file
 
@@ -29,7 +29,7 @@ def test_it_follows_the_jobs_that_have_ended():
     trainings = [Plan({}).population("mnist", "ae", 0.1, seed) for seed in range(5)]
     write_text(trainings[0].path, "")
     log(trainings[1], "loss 0.3\n")
-    assert progress_line(trainings, 600) == "[1/5, about 40 min left] train: loss 0.3"
+    assert progress_line(trainings, 600) == "[1/5, about 40 min left] train mnist: loss 0.3"
 
 
 def test_it_follows_agents_before_their_job_ends(capsys):

@@ -22,7 +22,7 @@ from isolect.pipeline.config import check_config, population_arguments
 from isolect.pipeline.dates import backdate, dates, undated
 from isolect.pipeline.keys import PACKAGE
 from isolect.pipeline.plan import Plan
-from isolect.pipeline.progress import failure, show_progress
+from isolect.pipeline.progress import failure, logs_since, show_progress
 from isolect.pipeline.project import FOLDERS, REQUESTS, STATE, TEMPLATE, check_platform, lock_folder
 from isolect.pipeline.sharing import keep_data_out_of_git, leave_changes_to_snakemake, unprotect
 from isolect.pipeline.targets import Copy, Targets
@@ -268,8 +268,7 @@ class Build:
     def explain(self) -> None:
         """Say why this run's jobs failed, below Snakemake's account of it."""
         start = _JOBS.stat().st_mtime if _JOBS.exists() else 0
-        logs = [log for log in Path("logs").rglob("*.log") if log.stem in self._in_graph]
-        causes = {failure(log): log for log in sorted(logs) if log.stat().st_mtime >= start}
+        causes = {failure(log): log for log in logs_since(start, self._in_graph)}
         for cause, log in causes.items():
             if cause:
                 print(f"\n{cause}\n(in {' '.join(log.parts[1:-1])})\n", file=sys.stderr)

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,15 +44,18 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
+def logs_since(start: float, keys: Container[str]) -> list[Path]:
+    """These jobs' logs, less those left by an earlier run."""
+    logs = (log for log in Path("logs").rglob("*.log") if log.stem in keys)
+    return sorted(log for log in logs if log.stat().st_mtime >= start)
+
+
 def progress_line(tasks: Sequence[Task], seconds: float) -> str:
     """How far these tasks are after so long, with the last line that any of them has logged."""
     left = {task.key: task for task in tasks if not Path(task.path).exists()}
-    texts, since = {}, time.time() - seconds  # older logs are of a run that was stopped
+    texts = {}
     with suppress(OSError):  # Snakemake deletes a log as its job starts
-        times = {
-            log: log.stat().st_mtime for log in Path("logs").rglob("*.log") if log.stem in left
-        }
-        logs = sorted((log for log in times if times[log] >= since), key=times.__getitem__)
+        logs = sorted(logs_since(time.time() - seconds, left), key=lambda log: log.stat().st_mtime)
         texts = {log: log.read_text(errors="replace") for log in logs}
     to_come = sum(map(expected_seconds, left.values()))
     done = sum(map(expected_seconds, tasks)) - to_come
